@@ -11,6 +11,8 @@ MAX_VECTOR_FILE_CHARS = 20_000_000_000  # After unpacking. These files are strea
 MAX_VECTOR_LINES = 10_000_000
 MAX_VECTOR_LINE_CHARS = 200_000
 
+MAX_DOWNLOAD_BYTES = 4_000_000_000
+
 
 def check_lengths(context: str, question: str, where: str) -> None:
     """Refuse an overlong passage or question. `where` opens the message."""

@@ -27,9 +27,13 @@ def read_documents(path: Path) -> list[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            if error.pos == 0:
+                raise UserError(
+                    f"{path}: expected JSON, but it starts {text[:30]!r}. {_TABLE_HINT}"
+                ) from error
             raise UserError(
                 f"{path}, line {error.lineno}, column {error.colno}: broken JSON ({error.msg}). "
-                + (_TABLE_HINT if error.pos == 0 else "Mend it there, or export the file again.")
+                "Mend it there, or export the file again."
             ) from error
         except ValueError as error:
             raise UserError(f"{path}, from line {line}: a number is too long. Put it in quotes.") from error

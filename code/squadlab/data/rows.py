@@ -1,7 +1,10 @@
 """A question as a file states it, before any repair."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
+
+_THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)[,.'\s](?=\d{3}\b)")
 
 
 class Reference(NamedTuple):
@@ -22,6 +25,8 @@ class Row:
 
 def as_offset(value: object) -> int | None:
     """13 for `13`, `13.0` and `"13"`; None for anything that is no position in a text."""
+    if isinstance(value, str):  # An offset is a whole number, so `1,184` and `1.184` are not ambiguous.
+        value = _THOUSANDS_SEPARATOR.sub("", value).replace(",", ".")
     try:
         offset = int(float(value)) if isinstance(value, str | int | float) else -1
     except (ValueError, OverflowError):

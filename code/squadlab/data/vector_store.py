@@ -11,6 +11,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from squadlab.data.atomic import temporary_beside, write_whole
 from squadlab.errors import UserError
 
 PAD = 0
@@ -71,11 +72,11 @@ class Vectors:
         }
         for name, write in writers.items():
             if not self._link(folder / name):
-                with _writing(folder / name) as file:
+                with write_whole(folder / name) as file:
                     write(file)
 
     def _link(self, target: Path) -> bool:
-        with suppress(KeyError, OSError), _temporary_beside(target) as temporary:
+        with suppress(KeyError, OSError), temporary_beside(target) as temporary:
             origin, status = self._origins[target.name]
             os.link(origin, temporary)
             if os.path.samestat(temporary.stat(), status):  # The origin may have been replaced since.
@@ -87,7 +88,7 @@ class Vectors:
 def write_rows(folder: Path, size: int, rows: Iterable[tuple[str, bytes]]) -> None:
     """Write what `Vectors.open` reads from a stream of words and their float32 bytes."""
     words = []
-    with _writing(folder / _MATRIX) as file:
+    with write_whole(folder / _MATRIX) as file:
         _write_header(file, _RESERVED_ROWS, size)
         file.write(np.zeros((_RESERVED_ROWS, size), np.float32).tobytes())
         for word, vector in rows:
@@ -95,7 +96,7 @@ def write_rows(folder: Path, size: int, rows: Iterable[tuple[str, bytes]]) -> No
             file.write(vector)
         file.seek(0)  # The header is padded, so the true row count fits in the same bytes.
         _write_header(file, _RESERVED_ROWS + len(words), size)
-    with _writing(folder / _WORDS) as file:
+    with write_whole(folder / _WORDS) as file:
         _write_words(file, words)
 
 
@@ -115,24 +116,3 @@ def _reading(path: Path) -> Iterator[Path]:
     except Exception as error:  # NumPy's header parser fails in many ways, and all mean the same.
         cause = error.strerror if isinstance(error, OSError) else " ".join(str(error).split())[:100]
         raise UserError(f"{path} is missing or damaged ({cause}). Copy the whole folder again.") from error
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[BinaryIO]:
-    """`path` appears whole or not at all."""
-    with _temporary_beside(path) as temporary:
-        with temporary.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-
-
-@contextmanager
-def _temporary_beside(path: Path) -> Iterator[Path]:
-    temporary = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    temporary.unlink(missing_ok=True)  # A leftover could be a hard link to live vectors.
-    try:
-        yield temporary
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -1,0 +1,70 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from squadlab import limits
+from squadlab.data.questions import read_examples, read_passage, read_predictions
+from squadlab.data.vectors import load_vectors
+from squadlab.errors import UserError
+
+
+def test_passage_and_question_lengths():
+    passage, question = "a" * limits.MAX_PASSAGE_CHARS, "a" * limits.MAX_QUESTION_CHARS
+    limits.check_lengths(passage, question, "here")
+    with pytest.raises(UserError, match="here: the passage has"):
+        limits.check_lengths(passage + "a", question, "here")
+    with pytest.raises(UserError, match="here: the question has"):
+        limits.check_lengths(passage, question + "a", "here")
+
+
+@pytest.mark.parametrize(("read", "place"), [(read_examples, "a.txt, row 2"), (read_passage, "a.txt")])
+def test_readers_check_the_passage_length(tmp_path, monkeypatch, read, place):
+    monkeypatch.setattr(limits, "MAX_PASSAGE_CHARS", 4)
+    (tmp_path / "a.txt").write_text("context,question\nBergen,Where?\n")
+    with pytest.raises(UserError, match=f"{place}: the passage has"):
+        read(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("read", [read_examples, read_passage, read_predictions])
+def test_size_is_counted_after_unpacking(tmp_path, monkeypatch, read):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100_000)
+    # The damaged end shows that reading stops at the limit.
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b" " * 3_000_000) + b"damaged")
+    with pytest.raises(UserError, match="limit of 100,000 bytes"):
+        read(tmp_path / "a.gz")
+
+
+def test_nesting(tmp_path):
+    def nested(depth):
+        extra = "[" * (depth - 1) + "]" * (depth - 1)
+        (tmp_path / "a.json").write_text(f'{{"context": "Oslo", "question": "Where?", "extra": {extra}}}')
+        return tmp_path / "a.json"
+
+    assert read_examples(nested(limits.MAX_JSON_DEPTH))
+    for depth in (limits.MAX_JSON_DEPTH + 1, 200_000):
+        with pytest.raises(UserError, match="nested more than"):
+            read_examples(nested(depth))
+
+
+def test_a_passage_of_100_000_words_with_every_offset_wrong(tmp_path):
+    context = " ".join(f"w{n:05}" for n in range(100_000))
+    numbers = range(0, 100_000, 50)
+    qas = [{"question": "?", "answers": [{"text": f"w{n:05}", "answer_start": 7 * n + 9}]} for n in numbers]
+    (tmp_path / "a.json").write_text(json.dumps({"context": context, "qas": qas}))
+    assert [example.span[0] for example in read_examples(tmp_path / "a.json")] == [7 * n for n in numbers]
+
+
+@pytest.mark.parametrize("limit", ["MAX_VECTOR_LINE_CHARS", "MAX_VECTOR_LINES", "MAX_VECTOR_FILE_CHARS"])
+def test_vector_files(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 10)
+    (tmp_path / "a.txt").write_text("\n" * 10 + "sea" + " 1" * 10)
+    with pytest.raises(UserError, match="limit of .*10 "):
+        load_vectors(tmp_path / "a.txt", tmp_path / "cache")
+
+
+def test_the_docs_state_every_limit():
+    page = (Path(__file__).parents[1] / "docs" / "files.md").read_text(encoding="utf-8")
+    for name, value in vars(limits).items():
+        assert not name.startswith("MAX_") or f"| {value:,} " in page, name

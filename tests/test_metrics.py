@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from squadlab.data.examples import Example
+from squadlab.errors import UserError
+from squadlab.metrics import evaluate, exact_match, f1
+
+
+def run_scorer(*paths):
+    script = Path(__file__).parents[1] / "code" / "evaluate.py"
+    return subprocess.run([sys.executable, "-S", script, *paths], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "references", "expected_match", "expected_f1"),
+    [
+        ("The  Oslo Fjord!", ["oslo fjord"], 1, 1),
+        ("Oslo", ["Bergen", "in Oslo"], 0, 2 / 3),
+        ("fjord Oslo", ["Oslo fjord"], 0, 1),
+        ("sea sea", ["sea"], 0, 2 / 3),
+        ("Oslo-based", ["Oslo based"], 0, 0),
+        ("“Oslo”", ["Oslo"], 0, 0),
+        ("theatre", ["atre"], 0, 0),
+        ("the", ["."], 1, 0),
+        ("Oslo", [], 0, 0),
+    ],
+)
+def test_scores_of_one_answer(prediction, references, expected_match, expected_f1):
+    assert exact_match(prediction, references) == expected_match
+    assert f1(prediction, references) == pytest.approx(expected_f1)
+
+
+def test_unlabelled_questions_are_left_out_and_unanswered_ones_score_zero():
+    examples = [Example("a", "", "", ("Oslo",)), Example("b", "", "", (".",)), Example("c", "", "")]
+    assert evaluate(examples, {"a": "Oslo", "c": "Bergen"}) == {"exact_match": 50, "f1": 50}
+    with pytest.raises(UserError, match="No question has an answer"):
+        evaluate(examples[2:], {})
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("logistic-regression", {"exact_match": 40.14191106906339, "f1": 50.98153647324461}),
+        ("bert-ensemble", {"exact_match": 86.20624408703878, "f1": 92.19557978351145}),
+    ],
+)
+def test_leaderboard_predictions_get_their_official_scores(shared, name, expected):
+    result = run_scorer(shared / "data" / "dev-v1.1.json.gz", shared / "scoring" / f"{name}.json.gz")
+    assert json.loads(result.stdout) == pytest.approx(expected, abs=1e-9)
+
+
+def test_the_script_needs_no_packages_and_accepts_integer_ids(tmp_path):
+    rows = [{"id": n, "context": "Oslo", "question": "Where?", "answers": ["Oslo"]} for n in (0, 262)]
+    dataset, predictions = tmp_path / "data.json", tmp_path / "predictions.json"
+    dataset.write_text(json.dumps(rows))
+    predictions.write_text('{"0": "Oslo"}')
+    result = run_scorer(dataset, predictions)
+    assert result.stdout == '{"exact_match": 50.0, "f1": 50.0}\n'
+    assert "1 of 2 questions are unanswered" in result.stderr
+
+    swapped = run_scorer(predictions, dataset)
+    assert (swapped.returncode, swapped.stdout, swapped.stderr.count("\n")) == (2, "", 1)
+    assert "predictions.json" in swapped.stderr
