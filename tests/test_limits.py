@@ -19,12 +19,21 @@ def test_passage_and_question_lengths():
         limits.check_lengths(passage, question + "a", "here")
 
 
-@pytest.mark.parametrize(("read", "place"), [(read_examples, "a.txt, row 2"), (read_passage, "a.txt")])
-def test_readers_check_the_passage_length(tmp_path, monkeypatch, read, place):
-    monkeypatch.setattr(limits, "MAX_PASSAGE_CHARS", 4)
-    (tmp_path / "a.txt").write_text("context,question\nBergen,Where?\n")
-    with pytest.raises(UserError, match=f"{place}: the passage has"):
-        read(tmp_path / "a.txt")
+@pytest.mark.parametrize(
+    ("read", "name", "content", "message"),
+    [
+        (read_examples, "a.json", '{"context": "Kristiansand", "question": ""}', ", top level: the passage"),
+        (read_examples, "a.csv", "context,question\nKristiansand,Where?", ", row 2: a cell is longer"),
+        (read_examples, "a.csv", "context,question" + "\n" * 11, ": longer than the limit of 10 lines"),
+        (read_passage, "a.txt", "Kristiansand", ": the passage has 12"),
+    ],
+)
+def test_readers_check_lengths(tmp_path, monkeypatch, read, name, content, message):
+    monkeypatch.setattr(limits, "MAX_PASSAGE_CHARS", 10)
+    monkeypatch.setattr(limits, "MAX_TEXT_LINES", 10)
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=name + message):
+        read(tmp_path / name)
 
 
 @pytest.mark.parametrize("read", [read_examples, read_passage, read_predictions])

@@ -3,6 +3,7 @@
 from squadlab.errors import UserError
 
 MAX_FILE_BYTES = 500_000_000  # Files read whole, after unpacking.
+MAX_TEXT_LINES = 10_000_000  # Tables, token files and passages.
 MAX_JSON_DEPTH = 100
 MAX_PASSAGE_CHARS = 10_000_000
 MAX_QUESTION_CHARS = 100_000

@@ -61,4 +61,6 @@ def read_text(path: Path, mend: str = "Save it with UTF-8 encoding.") -> str:
         raise UserError(f"{path}, line {line}: not UTF-8 text. {mend}") from error
     if "\0" in text:  # UTF-16 without a byte-order mark is valid UTF-8, and gibberish.
         raise UserError(f"{path}: not UTF-8 text (it holds NUL bytes). {mend}")
+    if max(text.count("\n"), text.count("\r")) > limits.MAX_TEXT_LINES:
+        raise UserError(f"{path}: longer than the limit of {limits.MAX_TEXT_LINES:,} lines. Split it.")
     return text

@@ -10,19 +10,20 @@ from squadlab.data.json_files import describe, read_documents
 from squadlab.data.rows import Reference, Row, as_offset
 from squadlab.errors import UserError
 
+_TOP = "top level"
 _UNANSWERABLE = "unanswerable SQuAD 2.0 questions, not trained on or scored (the model never abstains)"
 
 
 class _WrongShape(Exception):
     def __init__(self, place: str, expected: str, found: str) -> None:
-        super().__init__(f"{place or 'top level'}: expected {expected}, found {found}.")
+        super().__init__(f"{place}: expected {expected}, found {found}.")
 
 
 def read_json_rows(path: Path) -> Iterator[Row]:
     documents = read_documents(path)
     try:
         for line, document in documents:
-            for item, place in _items(document, f"line {line}" if len(documents) > 1 else ""):
+            for item, place in _items(document, f"line {line}" if len(documents) > 1 else _TOP):
                 yield from _rows(item, place)
     except _WrongShape as error:
         raise UserError(f"{path}, {error} docs/files.md shows the accepted layouts.") from None
@@ -30,7 +31,7 @@ def read_json_rows(path: Path) -> Iterator[Row]:
 
 def _items(document: Any, place: str) -> Iterator[tuple[dict[str, Any], str]]:
     if isinstance(document, list):
-        return _objects(document, place)
+        return _objects(document, "" if place == _TOP else place)
     if not isinstance(document, dict):
         raise _WrongShape(place, "an object or a list", describe(document))
     if "data" in document and "context" not in document:
@@ -114,7 +115,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _inside(place: str, key: str) -> str:
-    return f"{place}.{key}" if place else key
+    return key if place == _TOP else f"{place}.{key}"
 
 
 def _keys(entry: dict[str, Any]) -> str:

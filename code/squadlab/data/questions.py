@@ -1,7 +1,9 @@
 """Question files of every accepted kind, passages and predictions. Standard library only."""
 
+import gc
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from squadlab.data.answers import locate_answers
@@ -19,6 +21,19 @@ from squadlab.limits import check_lengths
 logger = logging.getLogger(__name__)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes no cycles, yet searching for them takes a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_examples(path: Path) -> list[Example]:
     """Every question in the file, in order. One that can't be trained on has no span."""
     notes = Notes(path)

@@ -1,7 +1,6 @@
 """Questions in CSV and TSV files, as spreadsheets save them."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +17,8 @@ _REQUIRED = ("context", "question")
 _COLUMNS = (*_REQUIRED, "answer", "answer_start", "id", "title")
 _DELIMITERS = ",;\t"
 _HEADER_SEARCH_ROWS = 50
+_HEADER_SEARCH_CHARS = 100_000
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _SAVE_AS = 'In the spreadsheet, choose Save As, then "CSV UTF-8".'
 
 
@@ -29,9 +30,9 @@ class _Header(NamedTuple):
 
 def read_table_rows(path: Path) -> list[Row]:
     text = read_text(path, mend=_SAVE_AS)
-    usual_limit = csv.field_size_limit(limits.MAX_FILE_BYTES)  # The default is shorter than a long passage.
+    usual_limit = csv.field_size_limit(limits.MAX_PASSAGE_CHARS)  # The default is too short for a report.
     try:
-        return list(_rows(text, _find_header(text, path), path))
+        return list(_rows(text, _find_header(text[:_HEADER_SEARCH_CHARS], path), path))
     finally:
         csv.field_size_limit(usual_limit)
 
@@ -59,15 +60,19 @@ def _rows(text: str, header: _Header, path: Path) -> Iterator[Row]:
 
 def _records(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, numbered as a spreadsheet shows them."""
+    lines = (match[0] for match in _LINE.finditer(text))  # StringIO would copy it at 4 bytes a character.
     number = 0
     try:
         # Strict, because a stray quote would otherwise swallow the rows after it.
-        for number, cells in enumerate(
-            csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True), start=1
-        ):
+        for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, strict=True), start=1):
             if any(cell.strip() for cell in cells):
                 yield number, cells
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise UserError(
+                f"{path}, row {number + 1}: a cell is longer than the limit of {limits.MAX_PASSAGE_CHARS:,} "
+                "characters. Split the passage, or close the double quote that opens it."
+            ) from error
         raise UserError(
             f"{path}, row {number + 1}: a cell starts with a double quote but does not end with one. "
             'Put quotes around the whole cell and double those inside it ("").'
