@@ -1,1 +1,33 @@
-"""Extractive question answering on SQuAD."""
+"""Extractive question answering on SQuAD. Names load on first use, so that scoring needs no TensorFlow."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Reader": "inference.reader",
+    "Answer": "inference.decoding",
+    "UserError": "errors",
+    # For writing a module of your own:
+    "Batch": "data.batches",
+    "Embedded": "modules.contracts",
+    "Encoded": "modules.contracts",
+    "Attended": "modules.contracts",
+    "dense": "modules.ops",
+    "masked_max": "modules.ops",
+    "masked_softmax": "modules.ops",
+    "check_module": "module_check",
+    # The starter's names:
+    "QAModel": "qa_model",
+    "RNNEncoder": "modules.encoders",
+    "BasicAttn": "modules.attention",
+    "SimpleSoftmaxLayer": "modules.outputs",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

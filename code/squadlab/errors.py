@@ -1,5 +1,9 @@
-"""The one error that means "the user can mend this"."""
+"""The errors that reach the user as a message and not as a traceback."""
 
 
 class UserError(ValueError):
     """A mistake in a flag or a file. The message names the cause and the mend, in a line or two."""
+
+
+class RunFailed(RuntimeError):
+    """A run that began well and cannot go on. Its last checkpoint is whole."""

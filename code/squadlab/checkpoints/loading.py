@@ -1,0 +1,87 @@
+"""Opens a checkpoint, of any format that has been released or of the starter's."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from squadlab.checkpoints import starter, tensors
+from squadlab.checkpoints.blueprint import MODEL_FILE, Blueprint
+from squadlab.checkpoints.run_folder import RunFolder
+from squadlab.config import Architecture
+from squadlab.errors import UserError
+from squadlab.modules.tables import relocated, source_files
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    blueprint: Blueprint
+    weights: tensors.Arrays
+
+
+def checkpoint_paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    """One path, a list of them, or several joined by commas (unless that is itself a folder's name)."""
+    if isinstance(paths, str) and not os.path.isdir(paths):
+        paths = [part.strip() for part in paths.split(",") if part.strip()]
+    found = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not found:
+        raise UserError("Name at least one run folder or checkpoint.")
+    return found
+
+
+def find_checkpoint(path: Path) -> Path:
+    """The prefix of the weight files. A run folder stands for its best checkpoint."""
+    run = RunFolder(path)
+    for prefix in (run.best_prefix, path / run.best_prefix.name, run.latest_prefix):
+        if tensors.saved_steps(prefix):
+            return prefix
+    problem = "holds no checkpoint" if path.is_dir() else "is not a folder"
+    raise UserError(f"{path} {problem}. Name a run folder, or the best_checkpoint folder in one.")
+
+
+def load_checkpoint(
+    path: Path, trust_code: bool = False, glove_path: Path | None = None, data_dir: Path = Path("data")
+) -> Checkpoint:
+    """Only the starter's checkpoints need `glove_path`, or GloVe in `data_dir`."""
+    prefix = find_checkpoint(path)
+    if not (prefix.parent / MODEL_FILE).exists():
+        return Checkpoint(*starter.convert(prefix.parent, tensors.read_latest(prefix), glove_path, data_dir))
+    blueprint = Blueprint.read(prefix.parent)
+    if not trust_code:
+        refuse_code(source_files(blueprint.architecture))
+    return Checkpoint(blueprint, tensors.read_latest(prefix))
+
+
+def refuse_code(files: set[Path]) -> None:
+    if files:
+        raise UserError(
+            f"This model runs its own code, {', '.join(map(str, sorted(files)))}. "
+            "Read it, and if you trust it add --trust_code (in Python, trust_code=True)."
+        )
+
+
+def refuse_contradictions(saved: Architecture, wanted: Architecture, place: Path) -> None:
+    """Both must list all their settings. A researcher's own files are the same if their contents are."""
+
+    def flat(architecture: Architecture) -> Mapping[str, Any]:
+        values = asdict(relocated(architecture, lambda path: Path(path.name)))
+        settings = {f"set {key}": value for key, value in values.pop("set").items()}
+        return {name: ",".join(v) if isinstance(v, tuple) else v for name, v in (values | settings).items()}
+
+    kept = flat(saved)
+    for name, value in flat(wanted).items():
+        if kept.get(name, value) != value:
+            raise UserError(
+                f"--{name}={value} contradicts the model saved in {place}, which has {kept[name]}. "
+                "Leave the flag out, or start a new run."
+            )
+    copies = {path.name: path for path in source_files(saved)}
+    for path in source_files(wanted):
+        if path.read_bytes() != copies[path.name].read_bytes():
+            raise UserError(
+                f"{path} has changed since the model in {place} was made. Start a new run, or go on with "
+                f"the kept copy by naming {copies[path.name]} in its place."
+            )

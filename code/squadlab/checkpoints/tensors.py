@@ -1,0 +1,68 @@
+"""Named arrays as `PREFIX-STEP.{index,data-*}` files, the format of TensorFlow's `Saver`."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from squadlab.atomic import flush_to_disk, write_text
+from squadlab.errors import RunFailed, UserError
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def saved_steps(prefix: Path) -> list[int]:
+    """A checkpoint exists once its index does. The `checkpoint` file is not read: it may name other folders."""
+    pattern = re.compile(re.escape(prefix.name) + r"-(\d+)\.index")
+    names = os.listdir(prefix.parent) if prefix.parent.is_dir() else []
+    return sorted(int(found[1]) for found in map(pattern.fullmatch, names) if found)
+
+
+def read_latest(prefix: Path) -> dict[str, np.ndarray]:
+    import tensorflow.compat.v1 as tf
+
+    path = f"{prefix}-{saved_steps(prefix)[-1]}"
+    try:
+        reader = tf.train.NewCheckpointReader(path)
+        return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+    except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
+        raise UserError(f"The checkpoint {path} is damaged or incomplete. Copy its folder again.") from error
+
+
+def write(prefix: Path, step: int, arrays: Arrays, keep: int) -> None:
+    """Whenever this is killed or fails, the folder's latest checkpoint is whole. `keep` 0 keeps all."""
+    import tensorflow.compat.v1 as tf
+
+    name = f"{prefix.name}-{step}"
+    staging = prefix.with_name(".saving")
+    try:
+        staging.mkdir(exist_ok=True)
+        with tf.Graph().as_default(), tf.Session() as session:
+            inputs = [tf.placeholder(np.asarray(array).dtype) for array in arrays.values()]
+            save = tf.raw_ops.SaveV2(
+                prefix=str(staging / name), tensor_names=list(arrays), shape_and_slices=[""] * len(arrays), tensors=inputs
+            )
+            session.run(save, dict(zip(inputs, arrays.values(), strict=True)))
+        for file in (f"{name}.data-00000-of-00001", f"{name}.index"):
+            flush_to_disk(staging / file)
+            os.replace(staging / file, prefix.with_name(file))
+        flush_to_disk(prefix.parent)
+        write_text(prefix.with_name("checkpoint"), f'model_checkpoint_path: "{name}"\n')  # For TensorFlow's tools.
+    except (tf.errors.OpError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error.message.splitlines()[-1].rpartition("; ")[2]
+        raise RunFailed(f"Could not save step {step} in {prefix.parent}: {cause}. Make room and run again.") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    if keep:
+        kept = [each for each in saved_steps(prefix) if each <= step][-keep:]
+        _remove_others(prefix, kept)
+
+
+def _remove_others(prefix: Path, kept: list[int]) -> None:
+    pattern = re.compile(re.escape(prefix.name) + r"-(\d+)\.(index|data-.*)")
+    for name in sorted(os.listdir(prefix.parent), reverse=True):  # Each index goes before its data.
+        if (found := pattern.fullmatch(name)) and int(found[1]) not in kept:
+            prefix.with_name(name).unlink()

@@ -1,0 +1,55 @@
+"""The checkpoints that the flags name, for every mode that predicts."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from squadlab.checkpoints.loading import (
+    Checkpoint,
+    checkpoint_paths,
+    find_checkpoint,
+    load_checkpoint,
+    refuse_contradictions,
+)
+from squadlab.cli.console import import_tensorflow
+from squadlab.cli.options import Options
+from squadlab.config import Architecture, Reading, pick
+from squadlab.errors import UserError
+from squadlab.modules.tables import check_names
+from squadlab.training.flags import layered
+
+if TYPE_CHECKING:
+    from squadlab.inference.predictor import Predictor
+
+
+def named_checkpoints(options: Options) -> list[Path]:
+    """Quick, and needs no TensorFlow."""
+    if not (options.ckpt_load_dir or options.train_dir or options.experiment_name):
+        raise UserError(f"--mode={options.mode} needs --ckpt_load_dir or --experiment_name.")
+    paths = checkpoint_paths(options.ckpt_load_dir or options.run_dir)
+    for path in paths:
+        find_checkpoint(path)
+    return paths
+
+
+def load_checkpoints(options: Options) -> list[Checkpoint]:
+    paths = named_checkpoints(options)
+    check_names(pick(Architecture, options.typed))
+    import_tensorflow()
+    from squadlab.modules.loading import with_all_settings
+
+    glove_path = Path(options.typed["glove_path"]) if "glove_path" in options.typed else None
+    checkpoints = [load_checkpoint(path, options.trust_code, glove_path, options.data_dir) for path in paths]
+    for path, checkpoint in zip(paths, checkpoints, strict=True):
+        saved = checkpoint.blueprint.architecture
+        wanted = with_all_settings(pick(Architecture, layered(asdict(saved), options.typed)))
+        refuse_contradictions(saved, wanted, path)
+    return checkpoints
+
+
+def load_predictor(options: Options) -> "Predictor":
+    checkpoints = load_checkpoints(options)
+    from squadlab.inference.predictor import Predictor
+
+    changes = {each.name: options.typed[each.name] for each in fields(Reading) if each.name in options.typed}
+    return Predictor.of(checkpoints, changes)

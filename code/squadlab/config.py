@@ -1,0 +1,166 @@
+"""Typed settings. Each field is a command-line flag, and a key of a run's flat `flags.json`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import Field, asdict, dataclass, field, fields
+from typing import Any, TypeVar
+
+from squadlab.errors import UserError
+
+Setting = bool | int | float | str
+PRECISIONS = ("float32", "bfloat16")
+
+
+def flag(default: Any, description: str, **rules: Any) -> Any:
+    """A field with its help text. Rules: `choices`, `least` (numbers default to 0), `most`, `below`."""
+    return field(default_factory=lambda: default, metadata={"help": description, "default": default, **rules})
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """What the weights mean. A checkpoint fixes it."""
+
+    input_layers: tuple[str, ...] = flag((), "layers between the word vectors and the encoder")
+    encoder: str = flag("gru", "reads each text on its own")
+    share_encoder: bool = flag(True, "one encoder for both passage and question")
+    attention: str = flag("basic", "relates the passage to the question")
+    modeling: tuple[str, ...] = flag(("relu_blend",), "layers between attention and output")
+    output_layer: str = flag("softmax", "scores each token as a start and as an end")
+    set: Mapping[str, Setting] = flag({}, "a module's own setting, as STAGE.NAME=VALUE or MODULE.NAME=VALUE")
+    hidden_size: int = flag(200, "units in each direction of a recurrent layer", least=1)
+    embedding_size: int = flag(100, "size of the word vectors; picks the default GloVe file", least=1)
+    train_vectors: str = flag(
+        "none",
+        "whose vectors are trained: no word's, the 1,000 commonest question words', or every training word's",
+        choices=("none", "question", "all"),
+    )
+    unknown_vectors: str = flag(
+        "zero",
+        "words without a vector get zeros, a fixed random vector each, or the starter's shared one",
+        choices=("zero", "random", "starter"),
+    )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a model reads and answers. A checkpoint holds defaults, and any run may change them."""
+
+    context_len: int = flag(600, "tokens in a window; longer passages are read in several", least=2)
+    question_len: int = flag(30, "tokens of a question that are read", least=1)
+    decode: str = flag(
+        "joint",
+        "search for the best span, or take the best start and the best end apart",
+        choices=("joint", "independent"),
+    )
+    max_answer_len: int = flag(0, "longest answer in tokens; 0: no cap; unless given, the longest in training")
+    predict_precision: str = flag("float32", "as --precision, for prediction", choices=PRECISIONS)
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a model learns."""
+
+    num_epochs: int = flag(0, "epochs in the whole run, across resumes; 0: until stopped")
+    max_steps: int = flag(0, "steps in the whole run; 0: no limit")
+    patience: int = flag(0, "stop after this many evaluations without a better EM; 0: never")
+    batch_size: int = flag(100, "examples in a step, over all machines", least=1)
+    seed: int = flag(0, "decides the first weights, the order of the data and dropout", below=2**31)
+    optimizer: str = flag("adam", "muon: Muon for matrices and Adam for the rest", choices=("adam", "muon"))
+    learning_rate: float = flag(0.001, "the rate before warm-up and decay")
+    adam_beta2: float = flag(0.999, "Adam's decay of squared gradients", below=1)
+    weight_decay: float = flag(0.0, "matrices shrink by this times the learning rate each step")
+    warmup_steps: int = flag(0, "steps over which the rate rises from zero")
+    decay_rate: float = flag(1.0, "the rate is multiplied by this every --decay_steps", most=1)
+    decay_steps: int = flag(100, "see --decay_rate", least=1)
+    cooldown_share: float = flag(0.0, "the last share of the run, in which the rate falls to zero", most=1)
+    max_gradient_norm: float = flag(5.0, "gradients are clipped to this global norm; 0: not clipped")
+    dropout: float = flag(0.15, "share of units dropped", below=1)
+    dropout_mask: str = flag("token", "a new mask for each token or sequence", choices=("token", "sequence"))
+    average_decay: float = flag(0.0, "predict with a moving average of the weights; 0: don't", below=1)
+    crop_lens: tuple[int, ...] = flag((), "train on this many tokens around the answer; several: in turn", least=1)
+    crop_share: float = flag(0.0, "the first share of the run, which trains on crops", most=1)
+    shared_norm: float = flag(
+        0.0, "share of steps whose softmax also runs over a window that lacks the answer", most=1
+    )
+    precision: str = flag(
+        "bfloat16",
+        "of the recurrent layers' matrix products; bfloat16 is used only where the processor has it",
+        choices=PRECISIONS,
+    )
+    print_every: int = flag(1, "steps between log lines", least=1)
+    save_every: int = flag(500, "steps between checkpoints", least=1)
+    eval_every: int = flag(500, "steps between evaluations", least=1)
+    keep: int = flag(1, "checkpoints to keep besides the best; 0: all")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a model learns from."""
+
+    data_dir: str = flag("", "holds {train,dev}-v1.1.json or the starter's token files, and GloVe; default: data/")
+    train_path: str = flag("", "your own training questions")
+    dev_path: str = flag("", "your own validation questions")
+    glove_path: str = flag("", "word vectors; none: train them from scratch; default: GloVe in --data_dir")
+    holdout_articles: int = flag(0, "validate on this many articles from the training file in place of dev")
+    max_examples: int = flag(0, "use only this many training and validation questions; 0: all")
+    init_from: str = flag("", "a checkpoint or run folder to fine-tune")
+
+
+Group = TypeVar("Group", Architecture, Reading, Training, Sources)
+GROUPS = (Architecture, Reading, Training, Sources)
+FIELDS = {each.name: each for group in GROUPS for each in fields(group)}
+
+
+@dataclass(frozen=True)
+class Config:
+    architecture: Architecture
+    reading: Reading
+    training: Training
+    sources: Sources
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Config":
+        return cls(pick(Architecture, flags), pick(Reading, flags), pick(Training, flags), pick(Sources, flags))
+
+    def flags(self) -> dict[str, Any]:
+        return {name: value for group in asdict(self).values() for name, value in group.items()}
+
+
+def pick(group: type[Group], flags: Mapping[str, Any]) -> Group:
+    """One group of settings from flat flags, checked; those that are missing take their defaults."""
+    return group(**{each.name: checked(each, flags[each.name]) for each in fields(group) if each.name in flags})
+
+
+def checked(setting: Field, value: Any) -> Any:
+    """The value of a flag, whether typed as text or read from JSON, in the flag's own type."""
+    name, rules = f"--{setting.name}", setting.metadata
+    if isinstance(rules["default"], Mapping):
+        if not isinstance(value, Mapping):
+            raise UserError(f"{name} must map names such as attention.heads to values, not be {value!r}.")
+        return dict(value)
+    if isinstance(rules["default"], tuple):
+        kind = int if setting.type == tuple[int, ...] else str
+        items = value if isinstance(value, list | tuple) else [p.strip() for p in str(value).split(",")]
+        return tuple(_ruled(name, convert(name, item, kind), rules) for item in items if item not in ("", "none"))
+    return _ruled(name, convert(name, value, type(rules["default"])), rules)
+
+
+def convert(name: str, value: Any, kind: type) -> Any:
+    """Goes through text, so that 1.5 is no integer and "false" is not true."""
+    truths = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+    try:
+        return truths[str(value).lower()] if kind is bool else kind(str(value))
+    except (KeyError, ValueError):
+        expected = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise UserError(f"{name} must be {expected}, not {value!r}.") from None
+
+
+def _ruled(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
+    if "choices" in rules and value not in rules["choices"]:
+        raise UserError(f"{name} must be one of {', '.join(rules['choices'])}, not {value!r}.")
+    if isinstance(value, int | float):
+        least, most, below = rules.get("least", 0), rules.get("most", math.inf), rules.get("below", math.inf)
+        if not (least <= value <= most and value < below):
+            upper = f" and at most {most}" if "most" in rules else f" and below {below}" if "below" in rules else ""
+            raise UserError(f"{name} must be at least {least}{upper}, not {value}.")
+    return value

@@ -1,0 +1,42 @@
+"""Windows to padded arrays. The letters of the shapes are explained in `squadlab.modules.contracts`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from squadlab.data.windows import Window
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Texts as indices into `words`, so that work on a word is done once however often it occurs."""
+
+    words: list[str]  # The W distinct words, as written. Word 0 is "", the padding.
+    context: np.ndarray  # [B, N]
+    question: np.ndarray  # [B, M]
+    answers: np.ndarray  # [windows that hold an answer, 2]: its first and last token
+
+    @classmethod
+    def of(cls, windows: Sequence[Window], context_width: int = 0, question_width: int = 0) -> "Batch":
+        """Pads to a standard length, and to at least the given widths."""
+        contexts = [window.words for window in windows]
+        questions = [window.question for window in windows]
+        index = {word: i for i, word in enumerate(dict.fromkeys(chain([""], *contexts, *questions)))}
+
+        def padded(texts: list[list[str]], width: int) -> np.ndarray:
+            lengths = np.array([len(text) for text in texts])
+            mask = np.arange(standard_length(max(int(lengths.max()), width))) < lengths[:, None]
+            rows = np.zeros(mask.shape, np.int32)
+            rows[mask] = np.fromiter(map(index.__getitem__, chain(*texts)), np.int32)
+            return rows
+
+        answers = np.array([window.answer for window in windows if window.answer], np.int32).reshape(-1, 2)
+        return cls(list(index), padded(contexts, context_width), padded(questions, question_width), answers)
+
+
+def standard_length(length: int) -> int:
+    """Rounds up to 16, 24, ... 64, 96, 128, ... 256, 320, ...: recurrent loops are compiled once a shape."""
+    step = 8 if length <= 64 else max(32, 2 ** (length - 1).bit_length() // 8)
+    return max(16, -(-length // step) * step)

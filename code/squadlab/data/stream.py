@@ -1,0 +1,93 @@
+"""The windows of each training step: a pure function of the seed and the step, so resuming needs no state."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+
+from squadlab.data.batches import standard_length
+from squadlab.data.examples import Example
+from squadlab.data.tokens import tokenize
+from squadlab.data.windows import Window, window_around
+
+POOL_BATCHES = 64  # Examples are sorted by length within this many batches, and tokenized when first met.
+_ORDER, _POOL, _WINDOWS = range(3)
+
+
+class TrainingStream:
+    """`window_size(step)` is the most tokens of a passage that the step, counted from 0, may read."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        question_len: int,
+        batch_size: int,
+        seed: int,
+        window_size: Callable[[int], int],
+    ) -> None:
+        self.steps_per_epoch = -(-len(examples) // batch_size)
+        self._examples = examples
+        self._window_size = window_size
+        self._batch_size = batch_size
+        self._seed = seed
+        self._passage = cache(tokenize)
+        self._question = cache(lambda text: tokenize(text).words[: question_len])
+        self._pool = lru_cache(maxsize=1)(self._make_pool)
+
+    def windows(self, step: int, with_negatives: bool = False) -> list[list[Window]]:
+        """For each example of a step, a window that holds its answer, then any that does not."""
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        pool, place = divmod(batch, POOL_BATCHES)
+        rng = self._rng(_WINDOWS, step)
+        size = self._window_size(step)
+        groups = []
+        for example in self._pool(epoch, pool)[place]:
+            assert example.span
+            passage, question = self._passage(example.context), self._question(example.question)
+            window = window_around(passage, question, passage.token_span(*example.span), size, rng)
+            groups.append([window, self._negative(example, window, rng)] if with_negatives else [window])
+        return groups
+
+    def _make_pool(self, epoch: int, pool: int) -> list[list[Example]]:
+        last_batch = min((pool + 1) * POOL_BATCHES, self.steps_per_epoch) - 1
+        size = self._window_size(epoch * self.steps_per_epoch + last_batch)
+        pool_size = POOL_BATCHES * self._batch_size
+        order = self._rng(_ORDER, epoch).permutation(len(self._examples))
+        examples = [self._examples[i] for i in order[pool * pool_size : (pool + 1) * pool_size]]
+        examples.sort(
+            key=lambda e: (standard_length(min(len(self._passage(e.context)), size)), len(self._question(e.question)))
+        )
+        batches = [examples[i : i + self._batch_size] for i in range(0, len(examples), self._batch_size)]
+        return [batches[i] for i in self._rng(_POOL, epoch, pool).permutation(len(batches))]
+
+    def _negative(self, example: Example, positive: Window, rng: np.random.Generator) -> Window:
+        """Of a few windows from the article that lack the answer, the one most like the question."""
+        asked = {word.lower() for word in positive.question if len(word) > 3}
+        contexts = self._contexts_by_article[example.article]
+        contexts = contexts if len(contexts) > 1 or len(positive.passage) > 2 * len(positive) else self._contexts
+        candidates = []
+        for choice in rng.integers(len(contexts), size=4):
+            passage = self._passage(contexts[choice])
+            start = int(rng.integers(max(len(passage) - len(positive), 0) + 1))
+            window = Window(passage, positive.question, start, min(start + len(positive), len(passage)))
+            text = passage.source[slice(*passage.character_span(window.start, window.stop - 1))].lower()
+            lacks_answer = not any(answer.lower() in text for answer in example.answers)
+            elsewhere = passage is not positive.passage or abs(start - positive.start) >= len(positive)
+            candidates.append((elsewhere and lacks_answer, sum(word in text for word in asked), window))
+        usable, _, window = max(candidates, key=lambda candidate: candidate[:2])
+        return window if usable else Window(tokenize("."), positive.question, 0, 1)
+
+    @cached_property
+    def _contexts(self) -> list[str]:
+        return list(dict.fromkeys(example.context for example in self._examples))
+
+    @cached_property
+    def _contexts_by_article(self) -> dict[str, list[str]]:
+        contexts = defaultdict(list)
+        for article, context in dict.fromkeys((example.article, example.context) for example in self._examples):
+            contexts[article].append(context)
+        return contexts
+
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, *key])

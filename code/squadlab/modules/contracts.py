@@ -1,0 +1,81 @@
+"""What passes between the five stages.
+
+Shapes are written with these letters throughout:
+
+    B  windows in the batch     N  passage tokens      M  question tokens     T  tokens of either text
+    W  distinct words           E  word vector size    H  hidden size         D  any other width
+    K  perspectives             C  characters
+
+Tensors are float32 with a static last dimension. Masks are boolean and true at real tokens, which come
+first; every text has at least one. Values at padding are arbitrary but finite, so a module masks whatever it
+sums, compares or normalises over positions.
+"""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import tensorflow.compat.v1 as tf
+
+
+@dataclass(frozen=True)
+class Embedded:
+    vectors: tf.Tensor  # [B, T, D]: word vectors, then whatever input layers have joined to them
+    mask: tf.Tensor  # [B, T]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    states: tf.Tensor  # [B, T, 2H]: [forward; backward]
+    mask: tf.Tensor  # [B, T]
+    vectors: tf.Tensor  # [B, T, D]: what the encoder read
+
+
+@dataclass(frozen=True)
+class Attended:
+    states: tf.Tensor  # [B, N, D]
+    mask: tf.Tensor  # [B, N]
+    weights: dict[str, tf.Tensor] = field(default_factory=dict)  # [B, N, M] each, for people to look at
+
+
+Logits = list[tuple[tf.Tensor, tf.Tensor]]
+
+
+class InputLayer(Protocol):
+    """build_graph(context: Embedded, question: Embedded) -> (Embedded, Embedded), both of one width"""
+
+    # One that needs the text itself makes placeholders here, and fills them in `feed(batch) -> dict`.
+    def build_graph(self, context: Embedded, question: Embedded) -> tuple[Embedded, Embedded]: ...
+
+
+class Encoder(Protocol):
+    """build_graph(text: Embedded) -> Encoded, with states [B, T, 2H]"""
+
+    def build_graph(self, text: Embedded) -> Encoded: ...
+
+
+class Attention(Protocol):
+    """build_graph(context: Encoded, question: Encoded) -> Attended, with states [B, N, D]"""
+
+    def build_graph(self, context: Encoded, question: Encoded) -> Attended: ...
+
+
+class Modeling(Protocol):
+    """build_graph(attended: Attended, context: Encoded, question: Encoded) -> Attended, with states [B, N, D]"""
+
+    def build_graph(self, attended: Attended, context: Encoded, question: Encoded) -> Attended: ...
+
+
+class OutputLayer(Protocol):
+    """build_graph(attended: Attended, context: Encoded, question: Encoded) -> [(start, end)], logits [B, N]"""
+
+    # The loss sums over the list, and decoding uses its last pair. `QAModel` masks the padding.
+    def build_graph(self, attended: Attended, context: Encoded, question: Encoded) -> Logits: ...
+
+
+PROTOCOLS: dict[str, type] = {
+    "input_layers": InputLayer,
+    "encoder": Encoder,
+    "attention": Attention,
+    "modeling": Modeling,
+    "output_layer": OutputLayer,
+}

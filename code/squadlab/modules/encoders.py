@@ -1,0 +1,27 @@
+"""Encoders: each reads one text on its own."""
+
+from dataclasses import dataclass
+
+from squadlab.modules.contracts import Embedded, Encoded
+from squadlab.modules.dropout import Dropout
+from squadlab.modules.recurrent import BiRNN
+
+
+@dataclass
+class RNNEncoder:
+    """A bidirectional GRU, with dropout on its inputs and outputs."""
+
+    hidden_size: int
+    dropout: Dropout
+    birnn: BiRNN
+    cell = "gru"
+
+    def build_graph(self, text: Embedded) -> Encoded:
+        states = self.birnn(self.dropout(text.vectors), text.mask, self.hidden_size, "birnn", self.cell)
+        return Encoded(self.dropout(states), text.mask, text.vectors)
+
+
+class LSTMEncoder(RNNEncoder):
+    """The same with LSTM cells."""
+
+    cell = "lstm"

@@ -1,0 +1,86 @@
+"""Named configurations, one for each reported result. Each lists the flags that differ from the defaults."""
+
+from typing import Any
+
+_BIFOCAL_BASE: dict[str, Any] = {
+    "encoder": "lstm",
+    "share_encoder": False,
+    "attention": "bifocal",
+    "modeling": (),
+    "set": {"bifocal.matching": "none", "bifocal.p2q": False},
+    "hidden_size": 100,
+    "train_vectors": "all",
+    "batch_size": 32,
+    "decay_rate": 0.96,
+    "dropout": 0.0,
+    "num_epochs": 1,
+}
+_BIFOCAL_MACRO = _BIFOCAL_BASE | {"set": {"bifocal.matching": "none"}}
+_BIFOCAL_FILTER = _BIFOCAL_MACRO | {"input_layers": ("filter",)}
+_BIFOCAL_MICRO = _BIFOCAL_FILTER | {"set": {}, "modeling": ("aggregation",), "output_layer": "feed_forward"}
+
+_FAST: dict[str, Any] = {
+    "input_layers": ("affixes", "match_features"),
+    "encoder": "lstm",
+    "attention": "multi_level",
+    "modeling": ("question_blend", "residual", "self_attention", "residual"),
+    "output_layer": "bilinear",
+    "hidden_size": 64,
+    "embedding_size": 50,
+    "train_vectors": "question",
+    "unknown_vectors": "random",
+    "context_len": 320,
+    "predict_precision": "bfloat16",
+    "batch_size": 64,
+    "optimizer": "muon",
+    "learning_rate": 0.004,
+    "adam_beta2": 0.98,
+    "warmup_steps": 50,
+    "cooldown_share": 0.6,
+    "dropout": 0.1,
+    "dropout_mask": "sequence",
+    "crop_lens": (56,),
+    "crop_share": 0.8,
+    "num_epochs": 5,
+    "print_every": 100,
+    "eval_every": 5000,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "baseline": {},
+    "baseline_lstm": {"encoder": "lstm"},
+    "coattention": {
+        "encoder": "lstm",
+        "attention": "coattention",
+        "modeling": ("fusion",),
+        "embedding_size": 200,
+        "context_len": 450,
+        "dropout": 0.2,
+    },
+    "bifocal_base": _BIFOCAL_BASE,
+    "bifocal_macro": _BIFOCAL_MACRO,
+    "bifocal_filter": _BIFOCAL_FILTER,
+    "bifocal_micro": _BIFOCAL_MICRO,
+    "bifocal": _BIFOCAL_MICRO
+    | {
+        "embedding_size": 300,
+        "unknown_vectors": "random",
+        "dropout": 0.2,
+        "question_len": 28,
+        "context_len": 300,
+        "num_epochs": 5,
+    },
+    "fast": _FAST,
+    # The default with --init_from. It names no architecture, so it suits any checkpoint.
+    "finetune": {
+        "batch_size": 16,
+        "learning_rate": 0.001,
+        "warmup_steps": 10,
+        "cooldown_share": 0.6,
+        "dropout": 0.1,
+        "dropout_mask": "sequence",
+        "num_epochs": 5,
+        "print_every": 10,
+        "eval_every": 100,
+    },
+}

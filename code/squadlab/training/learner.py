@@ -1,0 +1,81 @@
+"""One training step: a part of the batch on each core, then one update."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from squadlab.data.batches import Batch
+from squadlab.data.stream import TrainingStream
+from squadlab.data.windows import Window
+from squadlab.modules.embeddings import TRAINED_TABLE
+from squadlab.qa_model import QAModel, Weights
+from squadlab.sessions import MAX_THREADS, thread_count
+from squadlab.training.gradients import GradientGraph, Gradients
+from squadlab.training.optimizer import Optimizer
+from squadlab.training.plan import Plan
+
+
+@dataclass(frozen=True)
+class StepReport:
+    loss_start: float
+    loss_end: float
+    gradient_norm: float
+    parameter_norm: float
+    learning_rate: float
+    examples: int
+    seconds: float
+
+    @property
+    def loss(self) -> float:
+        return self.loss_start + self.loss_end
+
+
+class Learner:
+    def __init__(self, plan: Plan) -> None:
+        blueprint, training = plan.blueprint, plan.config.training
+        self._schedule = plan.schedule
+        self._seed = training.seed
+        self._stream = TrainingStream(
+            plan.corpus.train, blueprint.reading.question_len, training.batch_size, training.seed, plan.schedule.window_size
+        )
+        self.model = QAModel(blueprint.architecture, blueprint.vectors, blueprint.trained_words, training.precision, training)
+        self._gradients = GradientGraph(self.model)
+        self.optimizer = Optimizer(self.model, self._gradients, training)
+        self._threads = ThreadPoolExecutor(thread_count())
+
+    def restore(self, arrays: Weights | None) -> None:
+        """From a run's own checkpoint, from another model's weights, or from nothing."""
+        if arrays is None:
+            self.model.initialize()
+        else:
+            self.model.set_weights(self._with_new_words(arrays))
+        self.optimizer.restore(arrays or {})
+
+    def _with_new_words(self, arrays: Weights) -> Weights:
+        """Words that the first run never trained come last, and start from their frozen vectors."""
+        if TRAINED_TABLE not in self.model.variables:
+            return arrays
+        table = np.zeros(self.model.variables[TRAINED_TABLE].shape, np.float32)
+        known = arrays.get(TRAINED_TABLE, table)
+        table[: len(known)] = known
+        return {**arrays, TRAINED_TABLE: table}
+
+    def step(self, done: int) -> StepReport:
+        """Takes the step that follows the `done` before it."""
+        began = time.perf_counter()
+        groups = self._stream.windows(done, self._schedule.has_negatives(done))
+        parts = min(thread_count(), len(groups))
+
+        def compute(part: int) -> Gradients:
+            mine = groups[part::parts]
+            windows: list[Window] = [window for group in mine for window in group]
+            key = (self._seed << 32) + done * MAX_THREADS + part
+            return self._gradients.compute(Batch.of(windows), len(mine) / len(groups), key)
+
+        gradients = Gradients.total(list(self._threads.map(compute, range(parts))))
+        rate = self._schedule.learning_rate(done)
+        norms = self.optimizer.apply(gradients, done + 1, rate)
+        loss_start, loss_end = gradients.losses.tolist()
+        return StepReport(loss_start, loss_end, *norms, rate, len(groups), time.perf_counter() - began)
