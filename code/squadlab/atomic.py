@@ -2,25 +2,42 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from squadlab.errors import UserError
 
 
-def write_text(path: Path, text: str) -> None:
-    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
-        return
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial")
+@contextmanager
+def temporary_beside(path: Path) -> Iterator[Path]:
+    """A name to rename to `path`. Whatever is still under it afterwards is removed."""
+    temporary = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    temporary.unlink(missing_ok=True)  # A leftover could be a hard link to a file in use.
     try:
-        # A lone surrogate has no UTF-8 form, and its backslash form is also its JSON escape.
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
-        flush_to_disk(partial)
-        os.replace(partial, path)
+        yield temporary
     finally:
-        partial.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_whole(path: Path) -> Iterator[BinaryIO]:
+    with temporary_beside(path) as temporary:
+        with temporary.open("wb") as file:
+            yield file
+        flush_to_disk(temporary)
+        temporary.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    # A lone surrogate has no UTF-8 form, and its backslash form is also its JSON escape.
+    contents = text.encode("utf-8", "backslashreplace")
+    if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+        path.write_bytes(contents)
+        return
+    with write_whole(path.resolve()) as file:
+        file.write(contents)
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
@@ -44,4 +61,6 @@ def require_writable(path: Path, flag: str, *inputs: Path) -> None:
     if not os.access(path if path.exists() and not path.is_file() else path.parent, os.W_OK):
         raise UserError(f"{flag}={path}: the folder {path.parent} can't be written.")
     if path.resolve() in (each.resolve() for each in inputs):
-        raise UserError(f"{flag}={path} would overwrite a file that this command also uses. Choose another name.")
+        raise UserError(
+            f"{flag}={path} would overwrite a file that this command also uses. Choose another name."
+        )

@@ -52,7 +52,9 @@ class Reading:
         "search for the best span, or take the best start and the best end apart",
         choices=("joint", "independent"),
     )
-    max_answer_len: int = flag(0, "longest answer in tokens; 0: no cap; unless given, the longest in training")
+    max_answer_len: int = flag(
+        0, "longest answer in tokens; 0: no cap; unless given, the longest in training"
+    )
     predict_precision: str = flag("float32", "as --precision, for prediction", choices=PRECISIONS)
 
 
@@ -77,7 +79,9 @@ class Training:
     dropout: float = flag(0.15, "share of units dropped", below=1)
     dropout_mask: str = flag("token", "a new mask for each token or sequence", choices=("token", "sequence"))
     average_decay: float = flag(0.0, "predict with a moving average of the weights; 0: don't", below=1)
-    crop_lens: tuple[int, ...] = flag((), "train on this many tokens around the answer; several: in turn", least=1)
+    crop_lens: tuple[int, ...] = flag(
+        (), "train on this many tokens around the answer; several: in turn", least=1
+    )
     crop_share: float = flag(0.0, "the first share of the run, which trains on crops", most=1)
     shared_norm: float = flag(
         0.0, "share of steps whose softmax also runs over a window that lacks the answer", most=1
@@ -97,7 +101,9 @@ class Training:
 class Sources:
     """What a model learns from."""
 
-    data_dir: str = flag("", "holds {train,dev}-v1.1.json or the starter's token files, and GloVe; default: data/")
+    data_dir: str = flag(
+        "", "holds {train,dev}-v1.1.json or the starter's token files, and GloVe; default: data/"
+    )
     train_path: str = flag("", "your own training questions")
     dev_path: str = flag("", "your own validation questions")
     glove_path: str = flag("", "word vectors; none: train them from scratch; default: GloVe in --data_dir")
@@ -120,7 +126,9 @@ class Config:
 
     @classmethod
     def of(cls, flags: Mapping[str, Any]) -> "Config":
-        return cls(pick(Architecture, flags), pick(Reading, flags), pick(Training, flags), pick(Sources, flags))
+        return cls(
+            pick(Architecture, flags), pick(Reading, flags), pick(Training, flags), pick(Sources, flags)
+        )
 
     def flags(self) -> dict[str, Any]:
         return {name: value for group in asdict(self).values() for name, value in group.items()}
@@ -128,7 +136,9 @@ class Config:
 
 def pick(group: type[Group], flags: Mapping[str, Any]) -> Group:
     """One group of settings from flat flags, checked; those that are missing take their defaults."""
-    return group(**{each.name: checked(each, flags[each.name]) for each in fields(group) if each.name in flags})
+    return group(
+        **{each.name: checked(each, flags[each.name]) for each in fields(group) if each.name in flags}
+    )
 
 
 def checked(setting: Field, value: Any) -> Any:
@@ -141,7 +151,9 @@ def checked(setting: Field, value: Any) -> Any:
     if isinstance(rules["default"], tuple):
         kind = int if setting.type == tuple[int, ...] else str
         items = value if isinstance(value, list | tuple) else [p.strip() for p in str(value).split(",")]
-        return tuple(_ruled(name, convert(name, item, kind), rules) for item in items if item not in ("", "none"))
+        return tuple(
+            _ruled(name, convert(name, item, kind), rules) for item in items if item not in ("", "none")
+        )
     return _ruled(name, convert(name, value, type(rules["default"])), rules)
 
 
@@ -161,6 +173,12 @@ def _ruled(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
     if isinstance(value, int | float):
         least, most, below = rules.get("least", 0), rules.get("most", math.inf), rules.get("below", math.inf)
         if not (least <= value <= most and value < below):
-            upper = f" and at most {most}" if "most" in rules else f" and below {below}" if "below" in rules else ""
+            upper = (
+                f" and at most {most}"
+                if "most" in rules
+                else f" and below {below}"
+                if "below" in rules
+                else ""
+            )
             raise UserError(f"{name} must be at least {least}{upper}, not {value}.")
     return value

@@ -85,8 +85,12 @@ class QAModel:
         self.attention_weights = attended.weights
         with tf.variable_scope("modeling"):
             for place, name in enumerate(architecture.modeling):
-                attended = self._apply("modeling", name, f"{place}_{label(name)}", attended, context, question)
-        pairs = self._apply("output_layer", architecture.output_layer, "output_layer", attended, context, question)
+                attended = self._apply(
+                    "modeling", name, f"{place}_{label(name)}", attended, context, question
+                )
+        pairs = self._apply(
+            "output_layer", architecture.output_layer, "output_layer", attended, context, question
+        )
         with tf.name_scope("logits"):
             self.all_logits = [[masked_logits(logits, context.mask) for logits in pair] for pair in pairs]
             self.logits = tf.stack(self.all_logits[-1], axis=1)  # [B, 2, N]: start and end
@@ -97,10 +101,14 @@ class QAModel:
         def cross_entropy(logits: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
             # Windows without the answer follow the one that holds it, and share its softmax.
             logits = tf.reshape(logits, [tf.shape(tokens)[0], -1])
-            return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels=tokens, logits=logits))
+            return tf.reduce_mean(
+                tf.nn.sparse_softmax_cross_entropy_with_logits(labels=tokens, logits=logits)
+            )
 
         with tf.name_scope("loss"):
-            self.loss_start = tf.add_n([cross_entropy(start, self.answers[:, 0]) for start, _ in self.all_logits])
+            self.loss_start = tf.add_n(
+                [cross_entropy(start, self.answers[:, 0]) for start, _ in self.all_logits]
+            )
             self.loss_end = tf.add_n([cross_entropy(end, self.answers[:, 1]) for _, end in self.all_logits])
             self.loss = self.loss_start + self.loss_end
 
@@ -145,6 +153,8 @@ def assign(session: tf.Session, variables: Mapping[str, tf.Variable], values: We
     for name, variable in variables.items():
         found = values[name].shape if name in values else "nothing"
         if found != tuple(variable.shape):
-            raise UserError(f"The checkpoint does not fit the model: {name} needs {variable.shape}, and it has {found}.")
+            raise UserError(
+                f"The checkpoint does not fit the model: {name} needs {variable.shape}, and it has {found}."
+            )
     feed = {variable.initializer.inputs[1]: values[name] for name, variable in variables.items()}
     session.run([variable.initializer for variable in variables.values()], feed)

@@ -10,8 +10,8 @@ from squadlab.data.examples import Example
 from squadlab.inference.predictor import Prediction
 
 LEGENDS = {
-    True: f"{Fore.GREEN}green{Fore.RESET} is the true answer, {Back.MAGENTA}magenta{Back.RESET} the predicted start, "
-    f"{Back.RED}red{Back.RESET} the predicted end",
+    True: f"{Fore.GREEN}green{Fore.RESET} is the true answer, "
+    f"{Back.MAGENTA}magenta{Back.RESET} the predicted start, {Back.RED}red{Back.RESET} the predicted end",
     False: "[[this]] is the true answer, >>this the predicted start, this<< the predicted end",
 }
 
@@ -31,7 +31,9 @@ def render(example: Example, prediction: Prediction, is_known: Callable[[str], b
     return "\n".join([f"CONTEXT: ({LEGENDS[colour]}, _this_ an unknown word)", passage, *lines, ""])
 
 
-def _marked_passage(example: Example, prediction: Prediction, is_known: Callable[[str], bool], colour: bool) -> str:
+def _marked_passage(
+    example: Example, prediction: Prediction, is_known: Callable[[str], bool], colour: bool
+) -> str:
     passage = prediction.passage
     first, last = passage.token_span(*example.span) if example.span else (-1, -1)
     start, end = next(iter(prediction.spans()), (-1, -1))

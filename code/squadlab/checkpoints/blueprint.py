@@ -55,7 +55,9 @@ class Blueprint:
             reading = pick(Reading, dict(description["reading"]))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{folder / MODEL_FILE} is damaged: {error}") from error
-        return cls(architecture, reading, Vectors.open(folder), tuple(read_json(folder / "trained_words.json", list)))
+        return cls(
+            architecture, reading, Vectors.open(folder), tuple(read_json(folder / "trained_words.json", list))
+        )
 
 
 def read_json(path: Path, kind: type) -> Any:

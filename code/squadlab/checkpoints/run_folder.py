@@ -43,7 +43,9 @@ class RunFolder:
             raise UserError(f"{self.path} is a file, and a run needs a folder.")
         if not self.has_latest() and not tensors.saved_steps(self.best_prefix):
             if tensors.saved_steps(self.path / self.best_prefix.name):
-                raise UserError(f"{self.path} is a checkpoint. Train in a new folder, with --init_from={self.path}.")
+                raise UserError(
+                    f"{self.path} is a checkpoint. Train in a new folder, with --init_from={self.path}."
+                )
             return None
         if not (self.path / MODEL_FILE).exists():
             raise UserError(

@@ -10,9 +10,10 @@ from squadlab.errors import UserError
 from squadlab.machine import cache_dir
 
 _GATES = "encoder/shared/birnn/fw/gates/kernel"
+_RNN = "RNNEncoder/bidirectional_rnn"
 _STARTER_NAMES = {
     **{
-        f"encoder/shared/birnn/{way}/{product}/{part}": f"RNNEncoder/bidirectional_rnn/{way}/gru_cell/{product}/{part}"
+        f"encoder/shared/birnn/{way}/{product}/{part}": f"{_RNN}/{way}/gru_cell/{product}/{part}"
         for way in ("fw", "bw")
         for product in ("gates", "candidate")
         for part in ("kernel", "bias")
@@ -25,16 +26,22 @@ _STARTER_NAMES = {
 }
 
 
-def convert(folder: Path, arrays: Arrays, glove_path: Path | None, data_dir: Path) -> tuple[Blueprint, Arrays]:
+def convert(
+    folder: Path, arrays: Arrays, glove_path: Path | None, data_dir: Path
+) -> tuple[Blueprint, Arrays]:
     if not all(f"QAModel/{name}" in arrays for name in _STARTER_NAMES.values()):
-        raise UserError(f"{folder} has no {MODEL_FILE}, and is not the starter's baseline. Copy the whole folder.")
+        raise UserError(
+            f"{folder} has no {MODEL_FILE}, and is not the starter's baseline. Copy the whole folder."
+        )
     weights = {f"QAModel/{ours}": arrays[f"QAModel/{theirs}"] for ours, theirs in _STARTER_NAMES.items()}
     inputs, gates = weights[f"QAModel/{_GATES}"].shape
     hidden_size = gates // 2
     size = inputs - hidden_size
     glove_path = glove_path or find_glove(data_dir, size)
     if not glove_path:
-        raise UserError(f"The starter's checkpoints hold no word vectors. Add --glove_path=glove.6B.{size}d.txt.")
+        raise UserError(
+            f"The starter's checkpoints hold no word vectors. Add --glove_path=glove.6B.{size}d.txt."
+        )
     vectors = load_vectors(glove_path, cache_dir())
     if vectors.size != size:
         raise UserError(f"{folder} was trained on {size}d vectors, and {glove_path} has {vectors.size}d.")

@@ -15,7 +15,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def saved_steps(prefix: Path) -> list[int]:
-    """A checkpoint exists once its index does. The `checkpoint` file is not read: it may name other folders."""
+    """A checkpoint exists once its index does. The `checkpoint` file may name other folders: ignore it."""
     pattern = re.compile(re.escape(prefix.name) + r"-(\d+)\.index")
     names = os.listdir(prefix.parent) if prefix.parent.is_dir() else []
     return sorted(int(found[1]) for found in map(pattern.fullmatch, names) if found)
@@ -43,17 +43,28 @@ def write(prefix: Path, step: int, arrays: Arrays, keep: int) -> None:
         with tf.Graph().as_default(), tf.Session() as session:
             inputs = [tf.placeholder(np.asarray(array).dtype) for array in arrays.values()]
             save = tf.raw_ops.SaveV2(
-                prefix=str(staging / name), tensor_names=list(arrays), shape_and_slices=[""] * len(arrays), tensors=inputs
+                prefix=str(staging / name),
+                tensor_names=list(arrays),
+                shape_and_slices=[""] * len(arrays),
+                tensors=inputs,
             )
             session.run(save, dict(zip(inputs, arrays.values(), strict=True)))
         for file in (f"{name}.data-00000-of-00001", f"{name}.index"):
             flush_to_disk(staging / file)
             os.replace(staging / file, prefix.with_name(file))
         flush_to_disk(prefix.parent)
-        write_text(prefix.with_name("checkpoint"), f'model_checkpoint_path: "{name}"\n')  # For TensorFlow's tools.
+        write_text(
+            prefix.with_name("checkpoint"), f'model_checkpoint_path: "{name}"\n'
+        )  # For TensorFlow's tools.
     except (tf.errors.OpError, OSError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.message.splitlines()[-1].rpartition("; ")[2]
-        raise RunFailed(f"Could not save step {step} in {prefix.parent}: {cause}. Make room and run again.") from error
+        cause = (
+            error.strerror
+            if isinstance(error, OSError)
+            else error.message.splitlines()[-1].rpartition("; ")[2]
+        )
+        raise RunFailed(
+            f"Could not save step {step} in {prefix.parent}: {cause}. Make room and run again."
+        ) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     if keep:

@@ -27,7 +27,10 @@ def ask(options: Options) -> None:
             print(json.dumps({"question": question, "answers": list(map(asdict, answers))}), flush=True)
             continue
         for answer in answers:
-            print(f"{printable(answer.text)}  ({answer.score:.1%}, characters {answer.start}-{answer.end})", flush=True)
+            print(
+                f"{printable(answer.text)}  ({answer.score:.1%}, characters {answer.start}-{answer.end})",
+                flush=True,
+            )
 
 
 def _typed_questions() -> Iterator[str]:

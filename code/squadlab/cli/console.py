@@ -27,7 +27,7 @@ def set_up_console(gpu: int | None) -> None:
 
 
 def import_tensorflow() -> None:
-    """With stderr closed off, since it writes there before it reads its log level. Call it after quick checks."""
+    """With stderr closed off, since it writes there before it reads its log level. It takes seconds."""
     if "tensorflow" in sys.modules:
         return
     screen = os.dup(2)

@@ -81,8 +81,12 @@ def parse(arguments: Sequence[str] | None, root: Path) -> Options:
     if "set" in values:
         values["set"] = dict(map(_setting, values["set"]))
     typed = {name: checked(FLAGS[name], value) for name, value in values.items()}
-    typed = {name: value for name, value in typed.items() if value != ""}  # As the starter's scripts pass them.
-    return Options(**{f.name: typed[f.name] for f in fields(Options) if f.name in typed}, root=root, typed=typed)
+    typed = {
+        name: value for name, value in typed.items() if value != ""
+    }  # As the starter's scripts pass them.
+    return Options(
+        **{f.name: typed[f.name] for f in fields(Options) if f.name in typed}, root=root, typed=typed
+    )
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -107,13 +111,17 @@ def _parser() -> argparse.ArgumentParser:
             default = each.metadata["default"]
             kind: dict[str, Any] = {"action": "append"} if each.name == "set" else {}
             kind |= {"nargs": "?", "const": "true"} if isinstance(default, bool) else {}
-            section.add_argument(f"--{each.name}", metavar="X", help=describe(each.name).replace("%", "%%"), **kind)
+            section.add_argument(
+                f"--{each.name}", metavar="X", help=describe(each.name).replace("%", "%%"), **kind
+            )
     return parser
 
 
 def describe(name: str) -> str:
     rules = FLAGS[name].metadata
-    default = ",".join(map(str, rules["default"])) if isinstance(rules["default"], tuple) else rules["default"]
+    default = (
+        ",".join(map(str, rules["default"])) if isinstance(rules["default"], tuple) else rules["default"]
+    )
     choices = [*TABLES[name], "FILE.py:CLASS"] if name in TABLES else rules.get("choices", ())
     notes = [", ".join(choices)] * bool(choices) + [f"default: {default}"] * (default not in ("", {}))
     return rules["help"] + (f" ({'; '.join(notes)})" if notes else "")

@@ -38,7 +38,9 @@ def official_eval(options: Options) -> None:
     seconds = time.perf_counter() - began
     write_json(out_path, {key: answers[0].text for key, answers in ranked.items()})
     if options.nbest_out_path:
-        write_json(options.path("nbest_out_path"), {key: list(map(asdict, each)) for key, each in ranked.items()})
+        write_json(
+            options.path("nbest_out_path"), {key: list(map(asdict, each)) for key, each in ranked.items()}
+        )
     logger.info(f"Answered {len(examples)} questions in {seconds:.1f} s, and wrote {out_path}")
 
 
@@ -47,7 +49,9 @@ def show_examples(options: Options) -> None:
     path = Path(options.typed.get("dev_path") or options.json_in_path or find_split(options.data_dir, "dev"))
     examples = [example for example in read_examples(path) if example.answers]
     if not examples:
-        raise UserError(f"{path} has no answers to compare with. Use --mode=official_eval to answer its questions.")
+        raise UserError(
+            f"{path} has no answers to compare with. Use --mode=official_eval to answer its questions."
+        )
     examples = random.Random(options.typed.get("seed", 0)).sample(examples, min(SHOWN, len(examples)))
     predictor = load_predictor(options)
     from squadlab.analysis.terminal import render

@@ -17,7 +17,7 @@ from urllib.request import urlopen
 from tqdm import tqdm
 
 from squadlab import limits
-from squadlab.data.atomic import temporary_beside
+from squadlab.atomic import temporary_beside
 from squadlab.data.files import plain_or_gzipped
 from squadlab.errors import UserError
 

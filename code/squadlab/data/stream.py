@@ -32,7 +32,7 @@ class TrainingStream:
         self._batch_size = batch_size
         self._seed = seed
         self._passage = cache(tokenize)
-        self._question = cache(lambda text: tokenize(text).words[: question_len])
+        self._question = cache(lambda text: tokenize(text).words[:question_len])
         self._pool = lru_cache(maxsize=1)(self._make_pool)
 
     def windows(self, step: int, with_negatives: bool = False) -> list[list[Window]]:
@@ -56,7 +56,10 @@ class TrainingStream:
         order = self._rng(_ORDER, epoch).permutation(len(self._examples))
         examples = [self._examples[i] for i in order[pool * pool_size : (pool + 1) * pool_size]]
         examples.sort(
-            key=lambda e: (standard_length(min(len(self._passage(e.context)), size)), len(self._question(e.question)))
+            key=lambda e: (
+                standard_length(min(len(self._passage(e.context)), size)),
+                len(self._question(e.question)),
+            )
         )
         batches = [examples[i : i + self._batch_size] for i in range(0, len(examples), self._batch_size)]
         return [batches[i] for i in self._rng(_POOL, epoch, pool).permutation(len(batches))]
@@ -65,7 +68,9 @@ class TrainingStream:
         """Of a few windows from the article that lack the answer, the one most like the question."""
         asked = {word.lower() for word in positive.question if len(word) > 3}
         contexts = self._contexts_by_article[example.article]
-        contexts = contexts if len(contexts) > 1 or len(positive.passage) > 2 * len(positive) else self._contexts
+        contexts = (
+            contexts if len(contexts) > 1 or len(positive.passage) > 2 * len(positive) else self._contexts
+        )
         candidates = []
         for choice in rng.integers(len(contexts), size=4):
             passage = self._passage(contexts[choice])
@@ -85,7 +90,9 @@ class TrainingStream:
     @cached_property
     def _contexts_by_article(self) -> dict[str, list[str]]:
         contexts = defaultdict(list)
-        for article, context in dict.fromkeys((example.article, example.context) for example in self._examples):
+        for article, context in dict.fromkeys(
+            (example.article, example.context) for example in self._examples
+        ):
             contexts[article].append(context)
         return contexts
 

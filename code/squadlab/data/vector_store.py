@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from squadlab.data.atomic import temporary_beside, write_whole
+from squadlab.atomic import temporary_beside, write_whole
 from squadlab.errors import UserError
 
 PAD = 0

@@ -16,11 +16,13 @@ class Answer:
 
 
 def joint_spans(starts: np.ndarray, ends: np.ndarray, max_len: int, count: int) -> list[tuple[int, int]]:
-    """The `count` spans (first, last) of at most `max_len` tokens with the highest starts[first] + ends[last]."""
+    """The `count` spans (first, last), of up to `max_len` tokens, with the top starts[first] + ends[last]."""
     max_len = min(max_len or len(starts), len(starts))
     # Each of the best spans begins at one of the `count` starts whose own best span is highest.
     firsts = _top(starts + _max_ahead(ends, max_len), count)
-    spans = [(first, first + ahead) for first in firsts for ahead in _top(ends[first : first + max_len], count)]
+    spans = [
+        (first, first + ahead) for first in firsts for ahead in _top(ends[first : first + max_len], count)
+    ]
     return sorted(spans, key=lambda span: -(starts[span[0]] + ends[span[1]]))[:count]
 
 

@@ -52,7 +52,12 @@ class Prediction:
 
 
 def prediction_model(blueprint: Blueprint) -> QAModel:
-    return QAModel(blueprint.architecture, blueprint.vectors, blueprint.trained_words, blueprint.reading.predict_precision)
+    return QAModel(
+        blueprint.architecture,
+        blueprint.vectors,
+        blueprint.trained_words,
+        blueprint.reading.predict_precision,
+    )
 
 
 class Predictor:
@@ -62,7 +67,7 @@ class Predictor:
 
     @classmethod
     def of(cls, checkpoints: Sequence[Checkpoint], changes: Mapping[str, Any]) -> "Predictor":
-        """`changes` replace the checkpoints' own `Reading`. An ensemble reads its members' smallest window."""
+        """`changes` replace the checkpoints' `Reading`. An ensemble reads its members' smallest window."""
         readings = [pick(Reading, {**asdict(each.blueprint.reading), **changes}) for each in checkpoints]
         models = []
         for checkpoint, reading in zip(checkpoints, readings, strict=True):
@@ -100,37 +105,48 @@ class Predictor:
         logits = iter(self._logits([window for group in groups for window in group], bar, len(chunk)))
         for (question, passage), windows in zip(chunk, groups, strict=True):
             parts = [next(logits)[..., part] for part in central_parts(windows)] if windows else []
-            log_probabilities = _mean_distribution(np.concatenate(parts, axis=-1)) if parts else np.zeros((2, 0))
+            log_probabilities = (
+                _mean_distribution(np.concatenate(parts, axis=-1)) if parts else np.zeros((2, 0))
+            )
             yield Prediction(passage, question, log_probabilities, self.reading)
 
     def _logits(self, windows: list[Window], bar: tqdm | None, questions: int) -> list[np.ndarray]:
         """[models, 2, padded tokens] for each window."""
         rows, widths = (BATCH_ROWS, ()) if len(windows) > 4 else (1, LONE_WIDTHS)
-        order = sorted(range(len(windows)), key=lambda i: (standard_length(len(windows[i])), len(windows[i].question)))
+        order = sorted(
+            range(len(windows)), key=lambda i: (standard_length(len(windows[i])), len(windows[i].question))
+        )
         batches = [order[i : i + rows] for i in range(0, len(order), rows)]
 
         def run(members: list[int]) -> np.ndarray:
-            batch = Batch.of([windows[i] for i in (members * rows)[:rows]], *widths)  # Always full: few shapes.
+            batch = Batch.of(
+                [windows[i] for i in (members * rows)[:rows]], *widths
+            )  # Always full: few shapes.
             return np.stack([model.run(model.logits, batch) for model in self.models], axis=1)
 
-        logits = {}
+        logits: dict[int, np.ndarray] = {}
         threads = ThreadPoolExecutor(thread_count())
         try:
             for members, result in zip(batches, threads.map(run, batches), strict=True):
                 logits.update(zip(members, result, strict=False))
                 if bar:
-                    bar.update(questions * len(logits) // len(windows) - questions * (len(logits) - len(members)) // len(windows))
+                    bar.update(
+                        questions * len(logits) // len(windows)
+                        - questions * (len(logits) - len(members)) // len(windows)
+                    )
         finally:
             threads.shutdown(cancel_futures=True)
         return [logits[i] for i in range(len(windows))]
 
     def attention(self, prediction: Prediction) -> tuple[Window, dict[str, np.ndarray]]:
-        """The first model's attention, [window's tokens, question's tokens], in the window of the best answer."""
+        """The first model's attention, [window's tokens, question's tokens], in the best answer's window."""
         windows = covering_windows(prediction.passage, prediction.question, self.reading.context_len)
         first, _ = prediction.spans()[0]
         window = min(windows, key=lambda each: abs((each.start + each.stop) / 2 - first))
         weights = self.models[0].run(self.models[0].attention_weights, Batch.of([window], *LONE_WIDTHS))
-        return window, {name: each[0, : len(window), : len(window.question)] for name, each in weights.items()}
+        return window, {
+            name: each[0, : len(window), : len(window.question)] for name, each in weights.items()
+        }
 
 
 def _mean_distribution(logits: np.ndarray) -> np.ndarray:

@@ -34,7 +34,9 @@ class Reader:
         vectors = Path(glove_path) if glove_path else None
         checkpoints = [load_checkpoint(each, trust_code, vectors) for each in checkpoint_paths(path)]
         changes = {"decode": decode, "max_answer_len": max_answer_len}
-        return cls(Predictor.of(checkpoints, {name: value for name, value in changes.items() if value is not None}))
+        return cls(
+            Predictor.of(checkpoints, {name: value for name, value in changes.items() if value is not None})
+        )
 
     def answer(self, question: str, context: str) -> Answer:
         return self.rank(question, context, n_best=1)[0]
@@ -55,7 +57,11 @@ class Reader:
 
 def _checked(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     for number, pair in enumerate(pairs, 1):
-        if not isinstance(pair, tuple | list) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
+        if (
+            not isinstance(pair, tuple | list)
+            or len(pair) != 2
+            or not all(isinstance(text, str) for text in pair)
+        ):
             raise UserError(f"Question {number}: expected two strings, the question and the context.")
         check_lengths(pair[1], pair[0], f"Question {number}")
         yield pair[0], pair[1]

@@ -27,7 +27,9 @@ class BasicAttn:
         scores = tf.matmul(context.states, question.states, transpose_b=True)  # [B, N, M]
         weights = masked_softmax(scores, question.mask[:, None, :])
         summary = self.dropout(tf.matmul(weights, question.states))
-        return Attended(tf.concat([context.states, summary], 2), context.mask, {"passage_to_question": weights})
+        return Attended(
+            tf.concat([context.states, summary], 2), context.mask, {"passage_to_question": weights}
+        )
 
 
 class CoAttn:

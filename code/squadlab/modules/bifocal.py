@@ -7,7 +7,15 @@ import tensorflow.compat.v1 as tf
 from squadlab.errors import UserError
 from squadlab.modules.contracts import Attended, Encoded
 from squadlab.modules.matching import STRATEGIES, Direction
-from squadlab.modules.ops import at_each_token, dense, dot_each, last_token, masked_softmax, weighted_sum, width
+from squadlab.modules.ops import (
+    at_each_token,
+    dense,
+    dot_each,
+    last_token,
+    masked_softmax,
+    weighted_sum,
+    width,
+)
 
 
 @dataclass
@@ -59,7 +67,9 @@ class BifocalAttn:
         for strategy in dict.fromkeys(self.strategies):
             for name, p, q, summary in zip(("fw", "bw"), passages, questions, summaries, strict=True):
                 weights = tf.get_variable(f"{strategy}/{name}", [width(p), self.perspectives])
-                matches.append(STRATEGIES[strategy](Direction(p, q, question.mask, summary, tf.square(weights))))
+                matches.append(
+                    STRATEGIES[strategy](Direction(p, q, question.mask, summary, tf.square(weights)))
+                )
         return matches
 
 

@@ -34,7 +34,9 @@ def _sigmoid(z: tf.Tensor) -> tf.Tensor:
     return 0.5 + 0.5 * tf.tanh(0.5 * z)  # Cheaper than exp and a division.
 
 
-def _gru_forward(state: Tensors, x: Tensors, kernels: Tensors, keep: tf.Tensor) -> tuple[Tensors, Tensors, Tensors]:
+def _gru_forward(
+    state: Tensors, x: Tensors, kernels: Tensors, keep: tf.Tensor
+) -> tuple[Tensors, Tensors, Tensors]:
     """r, u = σ([x; h] W + b);  n = tanh([x; r h] W' + b');  h' = u h + (1 - u) n"""
     (h,) = state
     r, u = map(_sigmoid, tf.split(x[0] + _times(h, kernels[0]), 2, axis=1))
@@ -43,7 +45,9 @@ def _gru_forward(state: Tensors, x: Tensors, kernels: Tensors, keep: tf.Tensor) 
     return [old * h + new * n], [h, r * h], [r, old, new, n]
 
 
-def _gru_backward(d_state: Tensors, lefts: Tensors, saved: Tensors, kernels: Tensors) -> tuple[Tensors, Tensors]:
+def _gru_backward(
+    d_state: Tensors, lefts: Tensors, saved: Tensors, kernels: Tensors
+) -> tuple[Tensors, Tensors]:
     (dh,), (h, rh), (r, old, new, n) = d_state, lefts, saved
     d_candidate = dh * new * (1 - n * n)
     d_rh = _times(d_candidate, kernels[1])
@@ -51,7 +55,9 @@ def _gru_backward(d_state: Tensors, lefts: Tensors, saved: Tensors, kernels: Ten
     return [dh * old + d_rh * r + _times(d_gates, kernels[0])], [d_gates, d_candidate]
 
 
-def _lstm_forward(state: Tensors, x: Tensors, kernels: Tensors, keep: tf.Tensor) -> tuple[Tensors, Tensors, Tensors]:
+def _lstm_forward(
+    state: Tensors, x: Tensors, kernels: Tensors, keep: tf.Tensor
+) -> tuple[Tensors, Tensors, Tensors]:
     """i, f, g, o = (σ, σ, tanh, σ)([x; h] W + b);  c' = f c + i g;  h' = o tanh(c')"""
     h, c = state
     i, f, g, o = tf.split(x[0] + _times(h, kernels[0]), 4, axis=1)

@@ -60,13 +60,13 @@ class Attention(Protocol):
 
 
 class Modeling(Protocol):
-    """build_graph(attended: Attended, context: Encoded, question: Encoded) -> Attended, with states [B, N, D]"""
+    """build_graph(attended: Attended, context: Encoded, question: Encoded) -> Attended, states [B, N, D]"""
 
     def build_graph(self, attended: Attended, context: Encoded, question: Encoded) -> Attended: ...
 
 
 class OutputLayer(Protocol):
-    """build_graph(attended: Attended, context: Encoded, question: Encoded) -> [(start, end)], logits [B, N]"""
+    """build_graph(attended: Attended, context: Encoded, question: Encoded) -> [(start, end)], each [B, N]"""
 
     # The loss sums over the list, and decoding uses its last pair. `QAModel` masks the padding.
     def build_graph(self, attended: Attended, context: Encoded, question: Encoded) -> Logits: ...

@@ -45,8 +45,9 @@ def declared_settings(stage: str, name: str) -> dict[str, Setting]:
             continue
         if not isinstance(parameter.default, Setting):
             raise UserError(
-                f"{label(name)}'s constructor takes {parameter.name!r}. It may ask for {', '.join(PROVIDED)}; "
-                "anything else is a setting, and needs a default that is a number, a string or a boolean."
+                f"{label(name)}'s constructor takes {parameter.name!r}. "
+                f"It may ask for {', '.join(PROVIDED)}; "
+                "anything else is a setting, and needs a number, a string or a boolean as its default."
             )
         settings[parameter.name] = parameter.default
     return settings
@@ -64,13 +65,18 @@ def with_all_settings(architecture: Architecture) -> Architecture:
                 raise UserError(f"--set {key} must be at least 1, not {value}.")
             used |= {key, stage_key}
     if unknown := sorted(set(architecture.set) - used):
-        raise UserError(f"--set {unknown[0]}: no such setting. This model has {', '.join(settings) or 'none'}.")
+        raise UserError(
+            f"--set {unknown[0]}: no such setting. This model has {', '.join(settings) or 'none'}."
+        )
     return replace(architecture, set=settings)
 
 
 def create(stage: str, name: str, settings: Mapping[str, Setting], provided: Mapping[str, Any]) -> Any:
     cls = module_class(stage, name)
-    offered = {**provided, **{key: settings[f"{label(name)}.{key}"] for key in declared_settings(stage, name)}}
+    offered = {
+        **provided,
+        **{key: settings[f"{label(name)}.{key}"] for key in declared_settings(stage, name)},
+    }
     with blamed_on(stage, name):
         return cls(**{key: offered[key] for key in inspect.signature(cls).parameters if key in offered})
 

@@ -20,8 +20,8 @@ class MatchFeatures:
     - It is in the other text: as written; lower-cased; by its first five letters; with the word before it;
       with the word after it. Its best cosine there.
     - It is capitalised; is all capitals; has a digit; looks like a year. 1 / its count in its own text.
-    - In the passage: the share of the question that its sentence holds, under learnt word weights, and how far
-      that is below the best sentence's. In the question: that learnt weight, and zero.
+    - In the passage: the share of the question that its sentence holds, under learnt word weights, and how
+      far that is below the best sentence's. In the question: that learnt weight, and zero.
     """
 
     def build_graph(self, context: Embedded, question: Embedded) -> tuple[Embedded, Embedded]:
@@ -77,12 +77,16 @@ def _facts(text: np.ndarray, table: np.ndarray, matches: list[tuple[np.ndarray, 
     return facts
 
 
-def _in_sentence(batch: Batch, table: np.ndarray, rows: np.ndarray, tokens: np.ndarray, asked: np.ndarray) -> np.ndarray:
+def _in_sentence(
+    batch: Batch, table: np.ndarray, rows: np.ndarray, tokens: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
     """[B, N, M]: whether passage token n's sentence holds question token m."""
     ends = table[batch.context, _ENDS_SENTENCE]
     # A stop ends a sentence only before a capital, and not after a lone letter such as an initial.
     ends[:, :-1] &= table[batch.context[:, 1:], _LOOKS.start]
-    ends[:, 1:] &= np.array([len(word) > 1 or not word.isalpha() for word in batch.words])[batch.context[:, :-1]]
+    ends[:, 1:] &= np.array([len(word) > 1 or not word.isalpha() for word in batch.words])[
+        batch.context[:, :-1]
+    ]
     sentence = np.cumsum(ends, axis=1) - ends
     holds = np.zeros((len(sentence), sentence.max() + 1, batch.question.shape[1]), np.float32)
     holds[rows, sentence[rows, tokens], asked] = 1

@@ -10,7 +10,15 @@ from functools import partial
 
 import tensorflow.compat.v1 as tf
 
-from squadlab.modules.ops import cosines, inverse_norm, masked_logits, masked_max, on_rows, width, zero_padding
+from squadlab.modules.ops import (
+    cosines,
+    inverse_norm,
+    masked_logits,
+    masked_max,
+    on_rows,
+    width,
+    zero_padding,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,11 @@ class Direction:
 
     def match(self, partners: tf.Tensor) -> tf.Tensor:
         """Each passage state against its own partner, [B, N, D], or against one for all, [B, 1, D]."""
-        return self.weigh(self.passage * partners) * self.inverse_norms(self.passage) * self.inverse_norms(partners)
+        return (
+            self.weigh(self.passage * partners)
+            * self.inverse_norms(self.passage)
+            * self.inverse_norms(partners)
+        )
 
 
 def full(states: Direction) -> tf.Tensor:
@@ -44,7 +56,9 @@ def max_pooling(states: Direction) -> tf.Tensor:
     perspectives, size = width(states.squared_weights), width(states.question)
     batch, length = tf.shape(states.passage)[0], tf.shape(states.passage)[1]
     scales = tf.matrix_transpose(states.inverse_norms(states.question))[..., None]  # [B, K, M, 1]
-    weighted = states.question[:, None] * tf.transpose(states.squared_weights)[:, None] * scales  # [B, K, M, D]
+    weighted = (
+        states.question[:, None] * tf.transpose(states.squared_weights)[:, None] * scales
+    )  # [B, K, M, D]
     products = tf.matmul(states.passage, tf.reshape(weighted, [batch, -1, size]), transpose_b=True)
     products = tf.reshape(products, [batch, length, perspectives, -1])  # [B, N, K, M]
     return masked_max(products, states.question_mask[:, None, None]) * states.inverse_norms(states.passage)

@@ -36,10 +36,12 @@ class BiRNN:
         inputs = width(x) - 1
         for product, first_biases in cell.products:
             with tf.variable_scope(f"{'bw' if reverse else 'fw'}/{product}"):
-                first_bias = np.repeat(np.float32(first_biases), units)
+                first_bias = np.repeat(first_biases, units).astype(np.float32)
                 fan_in = tf.variance_scaling_initializer(distribution="uniform")
                 kernel = tf.get_variable("kernel", [inputs + units, len(first_bias)], initializer=fan_in)
-                bias = tf.get_variable("bias", first_bias.shape, initializer=tf.constant_initializer(first_bias))
+                bias = tf.get_variable(
+                    "bias", first_bias.shape, initializer=tf.constant_initializer(first_bias)
+                )
                 of_input, of_state = tf.split(kernel, [inputs, units])
                 projection = tf.cast(tf.concat([of_input, bias[None]], axis=0), self.precision)
                 projected.append(on_rows(partial(tf.matmul, b=projection), x))
@@ -49,7 +51,9 @@ class BiRNN:
         return _compiled(_forward)(cell, projected, kernels, keep, tf.constant(reverse), False)[0]
 
 
-def _differentiable_loop(cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, reverse: bool) -> tf.Tensor:
+def _differentiable_loop(
+    cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, reverse: bool
+) -> tf.Tensor:
     count = len(kernels)
 
     @tf.custom_gradient
@@ -68,7 +72,9 @@ def _differentiable_loop(cell: Cell, projected: Tensors, kernels: Tensors, keep:
     return loop(*projected, *kernels)
 
 
-def _forward(cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, reverse: tf.Tensor, save: bool) -> Tensors:
+def _forward(
+    cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, reverse: tf.Tensor, save: bool
+) -> Tensors:
     """The outputs and, if `save`, each product's left factor and what else the backward pass reads."""
 
     def step(state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
@@ -79,7 +85,9 @@ def _forward(cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, 
     return _scan(step, [zeros] * cell.state_count, [keep, *projected], reverse, kernels[0].dtype)
 
 
-def _backward(cell: Cell, d_outputs: tf.Tensor, saved: Tensors, kernels: Tensors, reverse: tf.Tensor) -> Tensors:
+def _backward(
+    cell: Cell, d_outputs: tf.Tensor, saved: Tensors, kernels: Tensors, reverse: tf.Tensor
+) -> Tensors:
     """The gradient of each product, at each time step."""
 
     def step(d_state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
@@ -107,7 +115,11 @@ def _scan(
     def body(done: tf.Tensor, state: Tensors, arrays: list[tf.TensorArray]) -> tuple:
         time = tf.where_v2(reverse, length - 1 - done, done)
         state, outputs = step_at(time, state)
-        return done + 1, state, [a.write(time, tf.cast(y, dtype)) for a, y in zip(arrays, outputs, strict=True)]
+        return (
+            done + 1,
+            state,
+            [a.write(time, tf.cast(y, dtype)) for a, y in zip(arrays, outputs, strict=True)],
+        )
 
     arrays = [tf.TensorArray(dtype, length, element_shape=y.shape) for y in step_at(0, state)[1]]
     *_, arrays = tf.while_loop(lambda done, *_: done < length, body, (0, state, arrays))

@@ -23,8 +23,12 @@ def held_to_contract(stage: str, label: str, inputs: tuple, result: Any) -> Any:
             raise TypeError(f"expected a float32 tensor {expected}, got {tensor!r}")
         if rank == 3 and tf.dimension_value(tensor.shape[2]) is None:
             raise TypeError(f"expected {expected}, got {tensor.shape}")
-        message = f"{label} {BROKEN_CONTRACT}, {PROTOCOLS[stage].__doc__}: it did not give one row for each token."
-        with tf.control_dependencies([tf.assert_equal(tf.shape(tensor)[:2], tf.shape(mask), [f"<{message}>"])]):
+        message = (
+            f"{label} {BROKEN_CONTRACT}, {PROTOCOLS[stage].__doc__}: it did not give one row for each token."
+        )
+        with tf.control_dependencies(
+            [tf.assert_equal(tf.shape(tensor)[:2], tf.shape(mask), [f"<{message}>"])]
+        ):
             return tf.identity(tensor)
 
     def of_type(value: Any, kind: type) -> Any:
@@ -35,7 +39,9 @@ def held_to_contract(stage: str, label: str, inputs: tuple, result: Any) -> Any:
     mask = inputs[0].mask
     if stage == "input_layers":
         texts = [of_type(text, Embedded) for text in of_type(result, tuple)]
-        texts = [replace(t, vectors=checked(t.vectors, i.mask, 3)) for t, i in zip(texts, inputs, strict=True)]
+        texts = [
+            replace(t, vectors=checked(t.vectors, i.mask, 3)) for t, i in zip(texts, inputs, strict=True)
+        ]
         if width(texts[0].vectors) != width(texts[1].vectors):
             raise ValueError("the passage's vectors and the question's differ in width")
         return tuple(texts)

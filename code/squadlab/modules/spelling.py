@@ -69,7 +69,9 @@ class Affixes:
         return self.words.feed(batch)
 
     def _rows(self, word: str) -> list[int]:
-        kinds = "".join("X" if c.isupper() else "x" if c.isalpha() else "0" if c.isdigit() else c for c in word[:12])
+        kinds = "".join(
+            "X" if c.isupper() else "x" if c.isalpha() else "0" if c.isdigit() else c for c in word[:12]
+        )
         shape = re.sub("([Xx])\\1+", "\\1\\1", kinds)
         keys = f"2 {word[-2:].lower()}", f"3 {word[-3:].lower()}", f"shape {shape}"
         return [stable_hash(key) % self.rows for key in keys]

@@ -40,10 +40,14 @@ class Corpus:
         train = [example for example in train if _trainable(example)][:limit]
         validation = [example for example in validation if example.answers][:limit]
         if not train:
-            raise UserError(f"{train_path} has no question whose answer is in its passage, so nothing to train on.")
+            raise UserError(
+                f"{train_path} has no question whose answer is in its passage, so nothing to train on."
+            )
         if not validation:
             raise UserError(f"There is no question with an answer to validate on in {origin}.")
-        description = f"Training on {len(train)} questions from {train_path}; Dev is {len(validation)} from {origin}"
+        description = (
+            f"Training on {len(train)} questions from {train_path}; Dev is {len(validation)} from {origin}"
+        )
         return cls(train, validation, description)
 
     def longest_answer(self) -> int:
@@ -63,14 +67,22 @@ class Corpus:
         else:
             texts += dict.fromkeys(example.context for example in self.train)
         counts = Counter(tokenize("\n".join(texts).lower()).words)
-        return [word for word, _ in counts.most_common(QUESTION_WORDS if train_vectors == "question" else None)]
+        return [
+            word for word, _ in counts.most_common(QUESTION_WORDS if train_vectors == "question" else None)
+        ]
 
     def log_coverage(self, vectors: Vectors) -> None:
-        words = [word for e in _spread(self.train, 300) for word in tokenize(f"{e.question} {e.context[:2000]}").words]
+        words = [
+            word
+            for e in _spread(self.train, 300)
+            for word in tokenize(f"{e.question} {e.context[:2000]}").words
+        ]
         share = sum(vectors.row(word) != UNKNOWN for word in words) / len(words)
         logger.info(f"The word vectors cover {share:.1%} of a sample of the training tokens")
         if share < 0.8:
-            logger.warning("That is low. Are the vectors for this language? --train_vectors=all learns the rest.")
+            logger.warning(
+                "That is low. Are the vectors for this language? --train_vectors=all learns the rest."
+            )
 
 
 def _dev_path(sources: Sources) -> Path | None:
@@ -85,7 +97,9 @@ def _dev_path(sources: Sources) -> Path | None:
 
 def _held_out_articles(examples: list[Example], count: int, path: Path) -> set[str]:
     """The same articles whatever the seed, so that runs can be compared. By default, a tenth."""
-    articles = sorted({e.article for e in examples}, key=lambda a: (zlib.crc32(a.encode(errors="replace")), a))
+    articles = sorted(
+        {e.article for e in examples}, key=lambda a: (zlib.crc32(a.encode(errors="replace")), a)
+    )
     count = count or max(len(articles) // 10, 1)
     if count >= len(articles):
         raise UserError(
@@ -96,7 +110,11 @@ def _held_out_articles(examples: list[Example], count: int, path: Path) -> set[s
 
 
 def _trainable(example: Example) -> bool:
-    return bool(example.span) and has_tokens(example.question) and has_tokens(example.context[slice(*example.span or ())])
+    return (
+        bool(example.span)
+        and has_tokens(example.question)
+        and has_tokens(example.context[slice(*example.span or ())])
+    )
 
 
 def _spread(items: Sequence, count: int) -> list:

@@ -12,7 +12,15 @@ from squadlab.presets import PRESETS
 
 Flags = Mapping[str, Any]
 _LENGTHS = ("num_epochs", "max_steps")
-_STARTER_ONLY = ("mode", "gpu", "experiment_name", "train_dir", "ckpt_load_dir", "json_in_path", "json_out_path")
+_STARTER_ONLY = (
+    "mode",
+    "gpu",
+    "experiment_name",
+    "train_dir",
+    "ckpt_load_dir",
+    "json_in_path",
+    "json_out_path",
+)
 
 
 def preset_flags(name: str) -> Flags:
@@ -40,5 +48,7 @@ def layered(*layers: Flags) -> dict[str, Any]:
         flags |= layer
         # A module's settings leave with it.
         owners = {*TABLES, *(label(name) for _, name in chosen(pick(Architecture, flags)))}
-        flags["set"] = {k: v for k, v in inherited.items() if k.partition(".")[0] in owners} | layer.get("set", {})
+        flags["set"] = {k: v for k, v in inherited.items() if k.partition(".")[0] in owners} | layer.get(
+            "set", {}
+        )
     return flags

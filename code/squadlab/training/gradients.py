@@ -15,7 +15,9 @@ from squadlab.qa_model import QAModel
 class Gradients:
     losses: np.ndarray  # Of the start and of the end
     dense: np.ndarray  # Every variable's but the tables', end to end
-    tables: list[tuple[np.ndarray, np.ndarray]]  # Each look-up table's rows, which may repeat, and their values
+    tables: list[
+        tuple[np.ndarray, np.ndarray]
+    ]  # Each look-up table's rows, which may repeat, and their values
 
     @classmethod
     def total(cls, parts: Sequence["Gradients"]) -> "Gradients":
@@ -24,7 +26,9 @@ class Gradients:
             for table in zip(*(part.tables for part in parts), strict=True)
         ]
         first, *rest = parts
-        return cls(sum((p.losses for p in rest), first.losses), sum((p.dense for p in rest), first.dense), tables)
+        return cls(
+            sum((p.losses for p in rest), first.losses), sum((p.dense for p in rest), first.dense), tables
+        )
 
 
 class GradientGraph:

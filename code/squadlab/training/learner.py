@@ -38,9 +38,15 @@ class Learner:
         self._schedule = plan.schedule
         self._seed = training.seed
         self._stream = TrainingStream(
-            plan.corpus.train, blueprint.reading.question_len, training.batch_size, training.seed, plan.schedule.window_size
+            plan.corpus.train,
+            blueprint.reading.question_len,
+            training.batch_size,
+            training.seed,
+            plan.schedule.window_size,
         )
-        self.model = QAModel(blueprint.architecture, blueprint.vectors, blueprint.trained_words, training.precision, training)
+        self.model = QAModel(
+            blueprint.architecture, blueprint.vectors, blueprint.trained_words, training.precision, training
+        )
         self._gradients = GradientGraph(self.model)
         self.optimizer = Optimizer(self.model, self._gradients, training)
         self._threads = ThreadPoolExecutor(thread_count())

@@ -52,15 +52,21 @@ class Trainer:
             stack.enter_context(self._folder.locked())
             self._restore()
             if self._finished():
-                logger.info(f"The run in {self._folder.path} finished at step {self.step}. {self._how_to_go_on()}")
+                logger.info(
+                    f"The run in {self._folder.path} finished at step {self.step}. {self._how_to_go_on()}"
+                )
                 return
             self._folder.begin(self._plan.flags(), self._plan.blueprint)
             stack.enter_context(_logging_to(self._folder.log_path))
             stack.enter_context(self._stopping_on_signals())
             self._introduce()
-            summaries = stack.enter_context(closing(Summaries(self._folder.path, self._learner.model.graph, self.step)))
+            summaries = stack.enter_context(
+                closing(Summaries(self._folder.path, self._learner.model.graph, self.step))
+            )
             total = self._plan.schedule.total_steps
-            bar = stack.enter_context(tqdm(initial=self.step, total=total, unit="step", smoothing=0.02, disable=None))
+            bar = stack.enter_context(
+                tqdm(initial=self.step, total=total, unit="step", smoothing=0.02, disable=None)
+            )
             while not (self._finished() or self.stop_signal):
                 self._take_step(summaries, bar)
                 if self.step % self._training.eval_every == 0 or self.step >= total:
@@ -88,14 +94,16 @@ class Trainer:
         return bool(patience and self.best and self.best.f1 >= 0 and self.step - self.best.step >= patience)
 
     def _how_to_go_on(self) -> str:
-        return f"To train it further, raise {'--patience' if self._stalled() else '--num_epochs or --max_steps'}."
+        return f"To go on, raise {'--patience' if self._stalled() else '--num_epochs or --max_steps'}."
 
     def _introduce(self) -> None:
         logger.info(self._plan.corpus.description)
         if len(self._plan.blueprint.vectors.matrix) > 2:
             self._plan.corpus.log_coverage(self._plan.blueprint.vectors)
         size = sum(variable.shape.num_elements() for variable in self._learner.model.variables.values())
-        logger.info(f"{'Resuming' if self.step else 'Starting'} in {self._folder.path}, with {size:,} weights")
+        logger.info(
+            f"{'Resuming' if self.step else 'Starting'} in {self._folder.path}, with {size:,} weights"
+        )
 
     def _take_step(self, summaries: Summaries, bar: tqdm) -> None:
         report = self._learner.step(self.step)
@@ -105,7 +113,9 @@ class Trainer:
                 "as they were. Try a lower --learning_rate."
             )
         self.step += 1
-        self._smoothed_loss = report.loss if self.step == 1 else 0.99 * self._smoothed_loss + 0.01 * report.loss
+        self._smoothed_loss = (
+            report.loss if self.step == 1 else 0.99 * self._smoothed_loss + 0.01 * report.loss
+        )
         summaries.add_step(self.step, report)
         bar.set_postfix_str(f"epoch {self._epoch}, loss {self._smoothed_loss:.3f}", refresh=False)
         bar.update()
@@ -144,14 +154,20 @@ class Trainer:
 
     def _save_best(self, best: Best) -> None:
         scores = {"dev_exact_match": np.array(best.exact_match), "dev_f1": np.array(best.f1)}
-        arrays = {**self._learner.optimizer.prediction_weights(), "global_step": np.array(best.step), **scores}
+        arrays = {
+            **self._learner.optimizer.prediction_weights(),
+            "global_step": np.array(best.step),
+            **scores,
+        }
         self._folder.save_best(best.step, arrays)
         self.best = best
 
     def _save(self) -> None:
         if self.step > self._saved_step:
             progress = {"global_step": np.array(self.step), "smoothed_loss": np.array(self._smoothed_loss)}
-            self._folder.save_latest(self.step, {**self._learner.optimizer.state(), **progress}, self._training.keep)
+            self._folder.save_latest(
+                self.step, {**self._learner.optimizer.state(), **progress}, self._training.keep
+            )
             self._saved_step = self.step
 
     def _conclude(self) -> None:
@@ -161,7 +177,11 @@ class Trainer:
         if not self._finished():
             logger.info(f"Stopped and saved at step {self.step}. Run the same command to resume.")
         elif self.best:
-            reason = f", after {self._training.patience} evaluations without a better EM" if self._stalled() else ""
+            reason = (
+                f", after {self._training.patience} evaluations without a better EM"
+                if self._stalled()
+                else ""
+            )
             logger.info(
                 f"Finished at step {self.step}{reason}. {self._folder.best_prefix.parent} is from step "
                 f"{self.best.step}: F1 {self.best.f1:.6f}, EM {self.best.exact_match:.6f}"

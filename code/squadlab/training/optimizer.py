@@ -23,7 +23,9 @@ class Optimizer:
             self._rate = tf.placeholder(tf.float32, [], "learning_rate")
             self._step = tf.placeholder(tf.float32, [], "step")
             self._dense = tf.placeholder(tf.float32, [None], "gradients")
-            self._tables = [(tf.placeholder(tf.int32, [None]), tf.placeholder(tf.float32)) for _ in graph.table_variables]
+            self._tables = [
+                (tf.placeholder(tf.int32, [None]), tf.placeholder(tf.float32)) for _ in graph.table_variables
+            ]
             self._build_graph(graph.dense_variables, graph.table_variables)
 
     def _build_graph(self, variables: list[tf.Variable], tables: list[tf.Variable]) -> None:
@@ -35,8 +37,12 @@ class Optimizer:
         limit = training.max_gradient_norm
         scale = limit / tf.maximum(self._gradient_norm, limit) if limit else 1.0
         pieces = tf.split(self._dense * scale, [variable.shape.num_elements() for variable in variables])
-        updated = [self._update(v, tf.reshape(piece, v.shape)) for v, piece in zip(variables, pieces, strict=True)]
-        lazy = [self._lazy_adam(t, rows, values * scale) for t, (rows, values) in zip(tables, summed, strict=True)]
+        updated = [
+            self._update(v, tf.reshape(piece, v.shape)) for v, piece in zip(variables, pieces, strict=True)
+        ]
+        lazy = [
+            self._lazy_adam(t, rows, values * scale) for t, (rows, values) in zip(tables, summed, strict=True)
+        ]
         with tf.control_dependencies(lazy):
             self._parameter_norm = tf.global_norm(updated)
 
@@ -47,13 +53,17 @@ class Optimizer:
         decays = training.weight_decay and is_matrix
         shrunk = [variable.assign(variable * (1 - self._rate * training.weight_decay))] if decays else []
         with tf.control_dependencies(shrunk):
-            step = (self._muon if training.optimizer == "muon" and is_matrix else self._adam)(variable, gradient)
+            step = (self._muon if training.optimizer == "muon" and is_matrix else self._adam)(
+                variable, gradient
+            )
         with tf.control_dependencies([step]):
             value = variable.read_value()
         if not training.average_decay:
             return value
         average = self._averages[variable.op.name] = self._slot(variable, "average")
-        with tf.control_dependencies([average.assign_add(self._average_share * (value - average), read_value=False)]):
+        with tf.control_dependencies(
+            [average.assign_add(self._average_share * (value - average), read_value=False)]
+        ):
             return tf.identity(value)
 
     def _adam(self, variable: tf.Variable, gradient: tf.Tensor) -> tf.Operation:
@@ -80,14 +90,18 @@ class Optimizer:
         return tf.group(
             tf.raw_ops.ResourceScatterUpdate(resource=means.handle, indices=rows, updates=mean),
             tf.raw_ops.ResourceScatterUpdate(resource=squares.handle, indices=rows, updates=square),
-            tf.raw_ops.ResourceScatterSub(resource=table.handle, indices=rows, updates=rate * mean / (tf.sqrt(square) + EPSILON)),
+            tf.raw_ops.ResourceScatterSub(
+                resource=table.handle, indices=rows, updates=rate * mean / (tf.sqrt(square) + EPSILON)
+            ),
         )
 
     def _muon(self, variable: tf.Variable, gradient: tf.Tensor) -> tf.Operation:
         """Jordan et al.'s Muon: Nesterov momentum, orthogonalised, and scaled to the size of Adam's steps."""
         slot = self._slot(variable, "mean")
         momentum = MUON_MOMENTUM * slot + gradient
-        direction = orthogonalised(gradient + MUON_MOMENTUM * momentum, usable_precision(self._training.precision))
+        direction = orthogonalised(
+            gradient + MUON_MOMENTUM * momentum, usable_precision(self._training.precision)
+        )
         step = self._rate * 0.2 * max(variable.shape) ** 0.5 * direction
         return tf.group(slot.assign(momentum, read_value=False), variable.assign_sub(step, read_value=False))
 
@@ -100,16 +114,20 @@ class Optimizer:
     def restore(self, arrays: Weights) -> None:
         """Takes what state `arrays` has. The rest starts from zero, or for an average from the weights."""
         weights = self._model.get_weights()
-        fresh = {name: np.zeros(slot.shape, np.float32) for name, slot in self.slots.items() if name not in arrays}
+        fresh = {
+            name: np.zeros(slot.shape, np.float32) for name, slot in self.slots.items() if name not in arrays
+        }
         fresh |= {f"{name}/average": weights[name] for name in self._averages}
         assign(self._model.session, self.slots, {**fresh, **arrays})
 
     def apply(self, gradients: Gradients, step: int, rate: float) -> tuple[float, float]:
-        """Takes the run's `step`-th step, counted from 1. Gives the norms of the gradient and of the weights."""
+        """Takes the run's `step`-th step, counted from 1. Gives the gradient's norm and the weights'."""
         feed = {self._rate: rate, self._step: step, self._dense: gradients.dense}
         for placeholders, arrays in zip(self._tables, gradients.tables, strict=True):
             feed |= zip(placeholders, arrays, strict=True)
-        gradient_norm, parameter_norm = self._model.session.run([self._gradient_norm, self._parameter_norm], feed)
+        gradient_norm, parameter_norm = self._model.session.run(
+            [self._gradient_norm, self._parameter_norm], feed
+        )
         return float(gradient_norm), float(parameter_norm)
 
     def state(self) -> Weights:

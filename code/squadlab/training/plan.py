@@ -35,7 +35,10 @@ class Plan:
 
 
 def plan_run(
-    typed: Flags, folder: RunFolder, default_data_dir: Path, before_tensorflow: Callable[[], None] = lambda: None
+    typed: Flags,
+    folder: RunFolder,
+    default_data_dir: Path,
+    before_tensorflow: Callable[[], None] = lambda: None,
 ) -> Plan:
     """`typed` holds the flags that the user gave, `preset`, `config` and `trust_code` among them.
 
@@ -87,7 +90,9 @@ def plan_run(
     else:
         if base:
             # Fine-tuning may train more words' vectors than the first run did.
-            more = {} if architecture.train_vectors == "none" else {"train_vectors": architecture.train_vectors}
+            more: dict = (
+                {} if architecture.train_vectors == "none" else {"train_vectors": architecture.train_vectors}
+            )
             refuse_contradictions(replace(base.architecture, **more), architecture, Path(sources.init_from))
         vectors = base.vectors if base else _vectors(sources, architecture, typed.get("embedding_size"))
         words = [*(base.trained_words if base else ()), *corpus.words_to_train(architecture.train_vectors)]

@@ -15,7 +15,9 @@ class Schedule:
 
     def __post_init__(self) -> None:
         if self.total_steps == math.inf and (self.training.cooldown_share or self.training.crop_share):
-            raise UserError("--cooldown_share and --crop_share are shares of a run: add --num_epochs or --max_steps.")
+            raise UserError(
+                "--cooldown_share and --crop_share are shares of a run: add --num_epochs or --max_steps."
+            )
         if self.training.crop_share and not self.training.crop_lens:
             raise UserError("--crop_share needs --crop_lens, the tokens in a crop.")
 
@@ -25,7 +27,9 @@ class Schedule:
 
     @property
     def total_steps(self) -> float:
-        return min(self.training.max_steps or math.inf, self.training.num_epochs * self.steps_per_epoch or math.inf)
+        return min(
+            self.training.max_steps or math.inf, self.training.num_epochs * self.steps_per_epoch or math.inf
+        )
 
     def learning_rate(self, step: int) -> float:
         training = self.training

@@ -26,5 +26,7 @@ def score(predictor: Predictor, examples: Sequence[Example]) -> Scores:
         if first <= last and prediction.log_probabilities.size:
             losses.append(-prediction.log_probabilities[0, first] - prediction.log_probabilities[1, last])
     pairs = [(answer, example.answers) for answer, example in zip(answers, examples, strict=True)]
-    exact_match, f1 = (sum(metric(*pair) for pair in pairs) / len(pairs) for metric in (metrics.exact_match, metrics.f1))
+    exact_match, f1 = (
+        sum(metric(*pair) for pair in pairs) / len(pairs) for metric in (metrics.exact_match, metrics.f1)
+    )
     return Scores(exact_match, f1, float(np.mean(losses)) if losses else float("nan"), answers)
