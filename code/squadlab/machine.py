@@ -17,5 +17,10 @@ def usable_precision(wanted: str) -> str:
     return wanted if "avx512_bf16" in flags else "float32"
 
 
+def compiles_loops() -> bool:
+    """`SQUADLAB_XLA=0` turns XLA off: steps are slower, but a run of seconds starts sooner."""
+    return os.environ.get("SQUADLAB_XLA") != "0"
+
+
 def cache_dir() -> Path:
     return Path(os.environ.get("SQUADLAB_CACHE") or Path.home() / ".cache" / "squadlab")

@@ -11,6 +11,7 @@ from functools import cache, partial
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from squadlab.machine import compiles_loops
 from squadlab.modules.cells import CELLS, Cell, Tensors
 from squadlab.modules.ops import on_rows, width
 
@@ -126,7 +127,11 @@ def _scan(
     return [array.stack() for array in arrays]
 
 
-@cache
 def _compiled(loop: Callable[..., Tensors]) -> Callable[..., Tensors]:
+    return _traced(loop, compiles_loops())
+
+
+@cache
+def _traced(loop: Callable[..., Tensors], jit_compile: bool) -> Callable[..., Tensors]:
     """One function for all layers and both directions, so that they share each compilation."""
-    return tf.function(loop, jit_compile=True, autograph=False)
+    return tf.function(loop, jit_compile=jit_compile, autograph=False)
