@@ -19,6 +19,9 @@ MODES = {
     "official_eval": "predict.official_eval",
     "ask": "ask.ask",
     "prepare": "prepare.prepare",
+    "report": "report.report",
+    "sweep": "sweep.sweep",
+    "bundle": "bundle.bundle",
 }
 
 
@@ -41,6 +44,12 @@ class Options:
     context_path: str = flag("", "a text file, the passage to ask about")
     question: str = flag("", "what to ask; without it, ask prompts for questions")
     json: bool = flag(False, "ask prints each question's answers as a line of JSON")
+    report_path: str = flag("report.html", "where report writes its page")
+    compare_to: str = flag("", "another model's predictions, for report to compare with")
+    space_path: str = flag("", "a JSON file of the flags that sweep searches over")
+    n_trials: int = flag(20, "trials in the whole sweep, across resumes and machines", least=1)
+    storage: str = flag("", "a database URL, for a sweep that several machines share")
+    bundle_dir: str = flag("", "a new folder for bundle to fill")
 
     root: Path = Path()  # Holds data/ and experiments/.
     typed: Mapping[str, Any] = field(default_factory=dict)  # Every flag that the user gave, checked.
