@@ -4,7 +4,7 @@ import importlib
 import inspect
 import runpy
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -83,18 +83,22 @@ def create(stage: str, name: str, settings: Mapping[str, Setting], provided: Map
 
 @contextmanager
 def blamed_on(stage: str, name: str) -> Iterator[None]:
-    """Turns a fault in a researcher's own module into a message with its line and the stage's contract."""
-    path = source_file(name)
+    """Turns an exception in a researcher's own module into a `fault`."""
     try:
         yield
     except Exception as error:
-        if not path or isinstance(error, UserError):
+        if not source_file(name) or isinstance(error, UserError):
             raise
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if Path(frame.filename) == path.resolve()]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        cause = " ".join(str(error).split())[:400]
-        raise UserError(
-            f"{label(name)} ({place}): {type(error).__name__}: {cause}\n"
-            f"The contract of --{stage} is {PROTOCOLS[stage].__doc__}."
-        ) from error
+        raise fault(stage, name, f"{type(error).__name__}: {error}", frames) from error
+
+
+def fault(stage: str, name: str, cause: str, frames: Iterable[traceback.FrameSummary]) -> UserError:
+    """Names a researcher's class, the innermost of the frames in its file, and the stage's contract."""
+    path = source_file(name)
+    lines = [frame.lineno for frame in frames if path and Path(frame.filename) == path.resolve()]
+    place = f"{path}, line {lines[-1]}" if lines else path
+    return UserError(
+        f"{label(name)} ({place}): {' '.join(cause.split())[:400]}\n"
+        f"The contract of --{stage} is {PROTOCOLS[stage].__doc__}."
+    )

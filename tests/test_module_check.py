@@ -1,0 +1,200 @@
+"""The shared check passes every module in the tables, and catches each kind of fault."""
+
+import textwrap
+
+import pytest
+
+from squadlab import UserError, check_module
+from squadlab.modules.tables import TABLES
+
+HEADER = """\
+import itertools
+import numpy as np
+import tensorflow.compat.v1 as tf
+from squadlab import Attended, Embedded, Encoded, dense, masked_softmax
+serial = itertools.count()
+class Mine:
+"""
+SIGNATURES = {
+    "input_layers": "c, q",
+    "encoder": "c",
+    "attention": "c, q",
+    "modeling": "a, c, q",
+    "output_layer": "a, c, q",
+}
+
+
+def own(folder, stage, body, extra=""):
+    """A module whose build_graph has this body, from line 8 of its file."""
+    method = f"def build_graph(self, {SIGNATURES[stage]}):\n{textwrap.indent(body, '    ')}\n{extra}"
+    (folder / "mine.py").write_text(HEADER + textwrap.indent(method, "    "))
+    return f"{folder / 'mine.py'}:Mine"
+
+
+def giving(states):
+    return f"return Attended({states}, c.mask)"
+
+
+@pytest.mark.parametrize(("stage", "name"), [(stage, name) for stage in TABLES for name in TABLES[stage]])
+def test_every_module_in_the_tables_passes(stage, name):
+    check_module(stage, name)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"matching": "none"},
+        {"matching": "none", "p2q": False},
+        {"matching": "full+max_pooling+attentive+max_attentive", "keep_states": True},
+    ],
+    ids=str,
+)
+def test_every_form_of_bifocal_passes(settings):
+    check_module("attention", "bifocal", **settings)
+
+
+LENGTH = "tf.reduce_sum(tf.cast(q.mask, tf.float32), 1)[:, None, None]"
+BROKEN_ATTENTION = {
+    "unmasked softmax": (
+        giving("tf.nn.softmax(tf.matmul(c.states, q.states, transpose_b=True)) @ q.states"),
+        "the question's padding changes its states",
+    ),
+    "unmasked sum": (giving("c.states + tf.reduce_sum(c.states, 1, True)"), "the passage's padding changes"),
+    "last row as last token": (giving("c.states * q.states[:, -1:]"), "the question's padding changes"),
+    "mean over the batch": (giving("c.states - tf.reduce_mean(q.states[:, :1], 0)"), "batch mates change"),
+    "bare norm": (
+        giving("c.states * tf.sqrt(tf.reduce_sum(dense(c.states, 4, 'd') ** 2, 2, True))"),
+        "the gradient of d/weights is not finite for zero vectors",
+    ),
+    "bare division": (
+        giving("c.states / q.states[:, :1]"),
+        "the output states is not finite for zero vectors",
+    ),
+    "length less one": (giving(f"c.states / ({LENGTH} - 1)"), "not finite for one-token texts"),
+    "logarithm": (giving("tf.log(c.states)"), "not finite for ordinary texts"),
+    "unused variable": ("tf.get_variable('idle', [3])\n" + giving("c.states"), "no gradient reaches idle"),
+    "stopped gradient": (
+        giving("tf.stop_gradient(dense(c.states, 4, 'd'))"),
+        "no gradient reaches d/weights",
+    ),
+    "bias that cancels": (
+        "scores = tf.matmul(c.states, dense(q.states, 32, 'keys'), transpose_b=True)\n"
+        + giving("masked_softmax(scores, q.mask[:, None]) @ q.states"),
+        "no gradient reaches keys/biases",
+    ),
+    "random constant": (
+        giving("c.states * np.random.default_rng().random(32)"),
+        "a reload changes its states",
+    ),
+    "own dropout": (giving("tf.nn.dropout(c.states, rate=0.5)"), "a reload changes its states"),
+    "numbered variable": (giving("dense(c.states, 4, f'd{next(serial)}')"), "a reload fails.*d0/biases"),
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN_ATTENTION)
+def test_broken_attention_is_caught(fault, tmp_path):
+    body, message = BROKEN_ATTENTION[fault]
+    with pytest.raises(UserError, match=f"^Mine: .*{message}"):
+        check_module("attention", own(tmp_path, "attention", body))
+
+
+@pytest.mark.parametrize(
+    ("stage", "body", "message"),
+    [
+        ("input_layers", "return c, Embedded(tf.reverse(q.vectors, [1]), q.mask)", "its question_vectors"),
+        ("encoder", "return Encoded(tf.cumsum(c.vectors, 1, reverse=True), c.mask, c.vectors)", "padding"),
+        ("encoder", "return Encoded(c.vectors * tf.Variable(1.0, name='g'), c.mask, c.vectors)", "g anew"),
+        ("modeling", giving("a.states - tf.reduce_max(a.states, 1, True)"), "passage's padding"),
+        (
+            "output_layer",
+            "return [(a.states[..., 0], tf.nn.softmax(a.states[..., 1]))]",
+            "changes its logits",
+        ),
+    ],
+)
+def test_the_other_stages_are_checked_too(stage, body, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        check_module(stage, own(tmp_path, stage, body))
+
+
+BROKEN_CONTRACTS = [
+    ("input_layers", "return c", r"expected \(Embedded, Embedded\), got Embedded"),
+    ("input_layers", "return q, c", "Embedded.mask must be its text's mask"),
+    ("input_layers", "return c, Embedded(q.vectors[..., :3], q.mask)", "10 wide, and the question's 3"),
+    ("encoder", "return Encoded(c.vectors[..., :3], c.mask, c.vectors)", "two halves, and are 3 wide"),
+    ("encoder", "return Encoded(c.vectors, c.mask, None)", "vectors must be a float32 tensor"),
+    ("attention", "return c.states", "expected Attended, got a float32 tensor"),
+    ("attention", "return Attended(c.states, q.mask)", "Attended.mask must be"),
+    ("attention", giving("c.states[:, 0]"), r"states must be a float32 tensor \[B, T, D\]"),
+    ("attention", giving("tf.cast(c.states, tf.float64)"), "got a float64 tensor"),
+    ("attention", giving("tf.matmul(c.states, q.states, transpose_b=True)"), "must be static"),
+    (
+        "attention",
+        giving("q.states"),
+        r"\): states must be \[B, T, D\], starting \[2 24\], got \[2 16 32\]\n",
+    ),
+    (
+        "attention",
+        giving("c.states + q.states"),
+        r"line 8\): Incompatible shapes: \[2,24,32\] vs. \[2,16,32\]\n",
+    ),
+    ("attention", giving("missing"), r"line 8\): NameError"),
+    (
+        "attention",
+        "return Attended(c.states, c.mask, {'back': tf.matmul(q.states, c.states, transpose_b=True)})",
+        r"weights back must be \[B, N, M\]",
+    ),
+    ("modeling", "pass", "expected Attended, got NoneType"),
+    ("output_layer", "return []", "a list of at least one"),
+    ("output_layer", "return a.states[..., 0], a.states[..., 1]", "got a tuple of 2"),
+    ("output_layer", "return [a.states[..., 0], a.states[..., 1]]", r"expected \(start, end\)"),
+    ("output_layer", "return [(a.states[..., :1], a.states[..., :1])]", r"logits must be .* \[B, N\]"),
+]
+
+
+@pytest.mark.parametrize(("stage", "body", "message"), BROKEN_CONTRACTS, ids=range(len(BROKEN_CONTRACTS)))
+def test_a_broken_contract_names_the_class_and_the_contract(stage, body, message, tmp_path):
+    with pytest.raises(UserError, match=message) as caught:
+        check_module(stage, own(tmp_path, stage, body))
+    cause, contract = str(caught.value).splitlines()
+    assert cause.startswith(f"Mine ({tmp_path / 'mine.py'}")
+    assert contract.startswith(f"The contract of --{stage} is build_graph(")
+
+
+def test_a_fault_in_feed_is_named_with_its_line(tmp_path):
+    name = own(tmp_path, "input_layers", "return c, q", "def feed(self, batch): return batch.letters")
+    with pytest.raises(UserError, match=r"Mine \(.*line 9\): AttributeError"):
+        check_module("input_layers", name)
+
+
+def test_gates_that_start_at_zero_and_frozen_variables_are_no_fault(tmp_path):
+    body = (
+        "gate = tf.get_variable('gate', [], initializer=tf.zeros_initializer())\n"
+        "fixed = tf.get_variable('fixed', [32], trainable=False)\n"
+    )
+    check_module(
+        "attention", own(tmp_path, "attention", body + giving("fixed + gate * dense(c.states, 32, 'd')"))
+    )
+
+
+def test_settings_and_hidden_size_reach_the_module(tmp_path):
+    constructor = "def __init__(self, hidden_size, heads=1): raise ValueError(hidden_size * heads)"
+    with pytest.raises(UserError, match="ValueError: 21"):
+        check_module("attention", own(tmp_path, "attention", "pass", constructor), hidden_size=7, heads=3)
+
+
+@pytest.mark.parametrize(
+    ("stage", "name", "settings", "message"),
+    [
+        ("attn", "basic", {}, "no stage 'attn'. Choose from input_layers"),
+        ("attention", "gru", {}, "no module 'gru'"),
+        ("attention", int, {}, "file.py:ClassName"),
+        ("attention", "absent.py:Mine", {}, "there is no file absent.py"),
+        ("attention", "bifocal", {"heads": 2}, "no such setting"),
+        ("attention", "bifocal", {"perspectives": 0}, "at least 1"),
+        ("attention", "bifocal", {"matching": "fuzzy"}, "any of full, max_pooling"),
+    ],
+)
+def test_a_wrong_call_is_explained(stage, name, settings, message):
+    with pytest.raises(UserError, match=message):
+        check_module(stage, name, **settings)
