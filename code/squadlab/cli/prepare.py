@@ -1,11 +1,20 @@
 """`--mode=prepare`."""
 
+import sys
+
 from squadlab.cli.options import Options
 from squadlab.config import Architecture, pick
 from squadlab.data import downloads
 from squadlab.training.flags import layered, preset_flags
 
+UNREACHABLE = 3  # A status of its own, so that a script can go on without the data.
 
-def prepare(options: Options) -> None:
+
+def prepare(options: Options) -> int:
     flags = layered(preset_flags(options.preset or "baseline"), options.typed)
-    downloads.prepare(options.data_dir, pick(Architecture, flags).embedding_size)
+    try:
+        downloads.prepare(options.data_dir, pick(Architecture, flags).embedding_size)
+    except downloads.Unreachable as error:
+        print(f"error: {error}", file=sys.stderr)
+        return UNREACHABLE
+    return 0
