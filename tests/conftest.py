@@ -29,3 +29,16 @@ def tiny_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny") / "run"
     assert squadlab(*TINY, f"--train_dir={folder}").status == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def vector_run(tmp_path_factory):
+    """Like `tiny_run`, with another architecture, short windows, and vectors whose file is gone."""
+    from running import TINY, succeeds, write_vectors
+
+    folder = tmp_path_factory.mktemp("vectors")
+    vectors = write_vectors(folder / "vectors.txt", size=8)
+    other = ["--encoder=lstm", "--attention=bidaf", "--hidden_size=6", "--context_len=24"]
+    succeeds(*TINY, *other, f"--glove_path={vectors}", f"--train_dir={folder / 'run'}")
+    vectors.unlink()
+    return folder / "run"

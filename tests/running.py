@@ -2,6 +2,8 @@
 
 import io
 import logging
+import random
+import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -50,3 +52,32 @@ def squadlab(*flags, stdin=""):
 def squadlab_process(*flags, **options):
     done = subprocess.run([*COMMAND, *map(str, flags)], capture_output=True, text=True, **options)
     return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def succeeds(*flags, stdin=""):
+    outcome = squadlab(*flags, stdin=stdin)
+    assert outcome.status == 0, outcome.err
+    return outcome
+
+
+def refusal(*flags):
+    """The message for a user's mistake, once it is known to have the form that they all share."""
+    outcome = squadlab(*flags)
+    lines = [line for line in outcome.err.splitlines() if not line.startswith("warning: ")]
+    assert (outcome.status, outcome.out) == (2, ""), outcome.err
+    assert lines[0].startswith("error: ") and len(lines) <= 2, outcome.err
+    return "\n".join(lines)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def write_vectors(path, size=6, seed=0):
+    """Random vectors for the words in the first questions of the sample's two files."""
+    texts = [(SAMPLE / name).read_text()[:30_000].lower() for name in ("train.jsonl", "dev.jsonl")]
+    rng = random.Random(seed)
+    words = sorted(set(re.findall(r"\w+|\S", " ".join(texts))))
+    rows = [[word, *(f"{rng.gauss(0, 0.5):.3f}" for _ in range(size))] for word in words]
+    path.write_text("".join(" ".join(row) + "\n" for row in rows), encoding="utf-8")
+    return path

@@ -7,6 +7,7 @@ MAX_TEXT_LINES = 10_000_000  # Tables, token files and passages.
 MAX_JSON_DEPTH = 100
 MAX_PASSAGE_CHARS = 10_000_000
 MAX_QUESTION_CHARS = 100_000
+MAX_N_BEST = 1000
 
 MAX_VECTOR_FILE_CHARS = 20_000_000_000  # After unpacking. These files are streamed.
 MAX_VECTOR_LINES = 10_000_000

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from colorama import Back, Fore, Style
 
 from squadlab import metrics
 from squadlab.data.examples import Example
-from squadlab.inference.predictor import Prediction
+from squadlab.data.tokens import Text, tokenize
+
+if TYPE_CHECKING:
+    from squadlab.inference.predictor import Prediction
 
 LEGENDS = {
     True: f"{Fore.GREEN}green{Fore.RESET} is the true answer, "
@@ -16,10 +20,11 @@ LEGENDS = {
 }
 
 
-def render(example: Example, prediction: Prediction, is_known: Callable[[str], bool], colour: bool) -> str:
+def render(example: Example, prediction: "Prediction", is_known: Callable[[str], bool], colour: bool) -> str:
     answer = prediction.answers()[0].text
+    question = tokenize(example.question)
     rows = {
-        "QUESTION": example.question,
+        "QUESTION": _spaced_like(question, _words(question, is_known)),
         "TRUE ANSWER": " | ".join(dict.fromkeys(example.answers)),
         "PREDICTED ANSWER": answer,
         "F1 SCORE ANSWER": f"{metrics.f1(answer, example.answers):.3f}",
@@ -32,21 +37,29 @@ def render(example: Example, prediction: Prediction, is_known: Callable[[str], b
 
 
 def _marked_passage(
-    example: Example, prediction: Prediction, is_known: Callable[[str], bool], colour: bool
+    example: Example, prediction: "Prediction", is_known: Callable[[str], bool], colour: bool
 ) -> str:
     passage = prediction.passage
     first, last = passage.token_span(*example.span) if example.span else (-1, -1)
     start, end = next(iter(prediction.spans()), (-1, -1))
     pieces = []
-    for i, word in enumerate(passage.words):
-        word = printable(word) if is_known(word) else f"_{printable(word)}_"
+    for i, word in enumerate(_words(passage, is_known)):
         if colour:
             style = Fore.GREEN * (first <= i <= last) + Back.MAGENTA * (i == start) + Back.RED * (i == end)
             word = f"{style}{word}{Style.RESET_ALL}" if style else word
         else:
             word = "[[" * (i == first) + ">>" * (i == start) + word + "<<" * (i == end) + "]]" * (i == last)
-        pieces.append(" " + word if i and passage.starts[i] > passage.ends[i - 1] else word)
-    return "".join(pieces)
+        pieces.append(word)
+    return _spaced_like(passage, pieces)
+
+
+def _words(text: Text, is_known: Callable[[str], bool]) -> list[str]:
+    """No token holds a control character, so these are safe to print."""
+    return [word if is_known(word) else f"_{word}_" for word in text.words]
+
+
+def _spaced_like(text: Text, words: list[str]) -> str:
+    return "".join(" " * bool(i and text.starts[i] > text.ends[i - 1]) + word for i, word in enumerate(words))
 
 
 def printable(text: str) -> str:

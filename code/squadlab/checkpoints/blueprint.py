@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from squadlab.modules.tables import check_names, relocated, source_files
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.json"
+WORDS_FILE = "trained_words.json"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Blueprint:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / MODEL_FILE).exists():  # It is written last, so the rest is whole if it is there.
             self.vectors.save(folder)
-            write_json(folder / "trained_words.json", self.trained_words)
+            write_json(folder / WORDS_FILE, self.trained_words)
             for source in source_files(self.architecture):
                 (folder / "modules").mkdir(exist_ok=True)
                 shutil.copyfile(source, folder / "modules" / source.name)
@@ -43,21 +44,41 @@ class Blueprint:
         """Runs no code. Its own modules, if it has any, point at the copies in `folder`."""
         description = read_json(folder / MODEL_FILE, dict)
         version = description.get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
+        if type(version) is not int or version < 1:
+            raise UserError(
+                f"{folder / MODEL_FILE} is damaged, or is not squadlab's: it has no format_version."
+            )
+        if version > FORMAT_VERSION:
             raise UserError(
                 f"{folder} has checkpoint format {version}, and this squadlab reads up to {FORMAT_VERSION}. "
                 "Upgrade squadlab."
             )
         try:
-            architecture = pick(Architecture, dict(description["architecture"]))
-            architecture = relocated(architecture, lambda path: folder.resolve() / "modules" / path.name)
-            check_names(architecture)
-            reading = pick(Reading, dict(description["reading"]))
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{folder / MODEL_FILE} is damaged: {error}") from error
-        return cls(
-            architecture, reading, Vectors.open(folder), tuple(read_json(folder / "trained_words.json", list))
-        )
+            architecture = _architecture(_section(description, "architecture"), folder)
+            reading = pick(Reading, _section(description, "reading"))
+        except UserError as error:
+            raise UserError(f"{folder / MODEL_FILE} is damaged, or from a newer squadlab: {error}") from error
+        words = read_json(folder / WORDS_FILE, list)
+        if not all(isinstance(word, str) for word in words):
+            raise UserError(f"{folder / WORDS_FILE} is damaged: it should list words.")
+        return cls(architecture, reading, Vectors.open(folder), tuple(words))
+
+
+def _section(description: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(description.get(name), dict):
+        raise UserError(f"it has no {name}.")
+    return description[name]
+
+
+def _architecture(values: dict[str, Any], folder: Path) -> Architecture:
+    # Passing over a setting would give the weights another meaning, and wrong answers without a word.
+    if unknown := sorted(set(values) - {each.name for each in fields(Architecture)}):
+        raise UserError(f"it sets {unknown[0]!r}, which this version does not know.")
+    architecture = relocated(
+        pick(Architecture, values), lambda path: folder.resolve() / "modules" / path.name
+    )
+    check_names(architecture)
+    return architecture
 
 
 def read_json(path: Path, kind: type) -> Any:

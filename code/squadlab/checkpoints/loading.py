@@ -26,10 +26,10 @@ def checkpoint_paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
     """One path, a list of them, or several joined by commas (unless that is itself a folder's name)."""
     if isinstance(paths, str) and not os.path.isdir(paths):
         paths = [part.strip() for part in paths.split(",") if part.strip()]
-    found = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    if not found:
-        raise UserError("Name at least one run folder or checkpoint.")
-    return found
+    found: list[Any] = list(paths) if isinstance(paths, list | tuple) else [paths]
+    if not found or not all(isinstance(path, str | os.PathLike) for path in found):
+        raise UserError(f"Expected a run folder or checkpoint, or a list of them, not {paths!r}.")
+    return [Path(os.path.expanduser(path)) for path in found]
 
 
 def find_checkpoint(path: Path) -> Path:
@@ -52,7 +52,13 @@ def load_checkpoint(
     blueprint = Blueprint.read(prefix.parent)
     if not trust_code:
         refuse_code(source_files(blueprint.architecture))
-    return Checkpoint(blueprint, tensors.read_latest(prefix))
+    return Checkpoint(blueprint, _prediction_weights(tensors.read_latest(prefix)))
+
+
+def _prediction_weights(arrays: tensors.Arrays) -> tensors.Arrays:
+    """A run killed before its first evaluation has only its training state, with each VARIABLE/SLOT."""
+    variables = [name for name in arrays if name.rpartition("/")[0] not in arrays]
+    return {name: arrays.get(f"{name}/average", arrays[name]) for name in variables}
 
 
 def refuse_code(files: set[Path]) -> None:

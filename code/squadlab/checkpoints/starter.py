@@ -33,6 +33,11 @@ def convert(
         raise UserError(
             f"{folder} has no {MODEL_FILE}, and is not the starter's baseline. Copy the whole folder."
         )
+    if added := sorted(filter(_is_added, arrays)):
+        raise UserError(
+            f"{folder} is from a changed starter: the baseline has no {added[0]!r}. "
+            "Only the baseline's checkpoints load."
+        )
     weights = {f"QAModel/{ours}": arrays[f"QAModel/{theirs}"] for ours, theirs in _STARTER_NAMES.items()}
     inputs, gates = weights[f"QAModel/{_GATES}"].shape
     hidden_size = gates // 2
@@ -47,3 +52,10 @@ def convert(
         raise UserError(f"{folder} was trained on {size}d vectors, and {glove_path} has {vectors.size}d.")
     architecture = Architecture(hidden_size=hidden_size, embedding_size=size, unknown_vectors="starter")
     return Blueprint(architecture, Reading(), vectors), weights
+
+
+def _is_added(name: str) -> bool:
+    """Whether this is a weight, and of a layer that the baseline lacks."""
+    scope, _, last = name.removeprefix("QAModel/").rpartition("/")
+    is_weight = name.startswith("QAModel/") and not last.startswith(("Adam", "beta1_power", "beta2_power"))
+    return is_weight and scope not in {known.rpartition("/")[0] for known in _STARTER_NAMES.values()}

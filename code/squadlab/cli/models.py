@@ -40,9 +40,11 @@ def load_checkpoints(options: Options) -> list[Checkpoint]:
 
     glove_path = Path(options.typed["glove_path"]) if "glove_path" in options.typed else None
     checkpoints = [load_checkpoint(path, options.trust_code, glove_path, options.data_dir) for path in paths]
+    # --glove_path is for the starter's checkpoints alone. Ours keep their vectors, whatever it says.
+    asked = {name: value for name, value in options.typed.items() if name != "glove_path"}
     for path, checkpoint in zip(paths, checkpoints, strict=True):
         saved = checkpoint.blueprint.architecture
-        wanted = with_all_settings(pick(Architecture, layered(asdict(saved), options.typed)))
+        wanted = with_all_settings(pick(Architecture, layered(asdict(saved), asked)))
         refuse_contradictions(saved, wanted, path)
     return checkpoints
 

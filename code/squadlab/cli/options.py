@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 from squadlab import __version__
 from squadlab.config import GROUPS, checked, flag
 from squadlab.errors import UserError
+from squadlab.limits import MAX_N_BEST
 from squadlab.modules.tables import TABLES
 from squadlab.presets import PRESETS
 
@@ -22,6 +24,15 @@ MODES = {
     "report": "report.report",
     "sweep": "sweep.sweep",
     "bundle": "bundle.bundle",
+}
+# Given without --mode, each of these would start a training run that the user did not mean.
+_MODE_OF = {
+    "question": "ask",
+    "context_path": "ask",
+    "nbest_out_path": "official_eval",
+    "report_path": "report",
+    "space_path": "sweep",
+    "bundle_dir": "bundle",
 }
 
 
@@ -39,7 +50,9 @@ class Options:
     trust_code: bool = flag(False, "run the modules that a checkpoint or --config carries")
     json_in_path: str = flag("", "the questions to answer")
     json_out_path: str = flag("predictions.json", "where official_eval writes its answers")
-    n_best: int = flag(1, "ranked answers for each question", least=1)
+    n_best: int = flag(
+        1, "ranked answers for each question, 5 with --nbest_out_path", least=1, most=MAX_N_BEST
+    )
     nbest_out_path: str = flag("", "where official_eval writes its ranked answers")
     context_path: str = flag("", "a text file, the passage to ask about")
     question: str = flag("", "what to ask; without it, ask prompts for questions")
@@ -56,19 +69,19 @@ class Options:
 
     @property
     def data_dir(self) -> Path:
-        return Path(self.typed.get("data_dir") or self.root / "data").expanduser()
+        return Path(self.typed.get("data_dir") or self.root / "data")
 
     @property
     def run_dir(self) -> Path:
         if not (self.train_dir or self.experiment_name):
             raise UserError(f"--mode={self.mode} needs --experiment_name or --train_dir.")
-        return Path(self.train_dir or self.root / "experiments" / self.experiment_name).expanduser()
+        return Path(self.train_dir or self.root / "experiments" / self.experiment_name)
 
     def path(self, name: str) -> Path:
         """The value of a path flag that this mode needs."""
         if not getattr(self, name):
             raise UserError(f"--mode={self.mode} needs --{name}.")
-        return Path(getattr(self, name)).expanduser()
+        return Path(getattr(self, name))
 
 
 FLAGS = {each.name: each for group in (Options, *GROUPS) for each in fields(group) if each.metadata}
@@ -90,12 +103,17 @@ def parse(arguments: Sequence[str] | None, root: Path) -> Options:
     if "set" in values:
         values["set"] = dict(map(_setting, values["set"]))
     typed = {name: checked(FLAGS[name], value) for name, value in values.items()}
-    typed = {
-        name: value for name, value in typed.items() if value != ""
-    }  # As the starter's scripts pass them.
-    return Options(
-        **{f.name: typed[f.name] for f in fields(Options) if f.name in typed}, root=root, typed=typed
-    )
+    # The starter's scripts pass "" for "not given", and a shell leaves the ~ in --flag=~/file alone.
+    typed = {name: _expanded(name, value) for name, value in typed.items() if value != ""}
+    if "mode" not in typed and (name := next((name for name in typed if name in _MODE_OF), "")):
+        raise UserError(f"--{name} needs --mode={_MODE_OF[name]}.")
+    own = {each.name: typed[each.name] for each in fields(Options) if each.name in typed}
+    return Options(**own, root=root, typed=typed)
+
+
+def _expanded(name: str, value: Any) -> Any:
+    is_path = name.endswith(("_path", "_dir")) or name in ("config", "init_from", "compare_to")
+    return os.path.expanduser(value) if is_path else value
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -8,12 +8,17 @@ from pathlib import Path
 
 from colorama import just_fix_windows_console
 
+from squadlab.analysis.terminal import render
 from squadlab.atomic import require_writable, write_json
+from squadlab.checkpoints.blueprint import read_json
 from squadlab.cli.console import wants_colour
 from squadlab.cli.models import load_predictor, named_checkpoints
 from squadlab.cli.options import Options
+from squadlab.config import Sources, pick
+from squadlab.data.examples import Example
 from squadlab.data.questions import find_split, read_examples, require_unique_ids
 from squadlab.errors import UserError
+from squadlab.training.corpus import Corpus
 
 logger = logging.getLogger(__name__)
 SHOWN = 10
@@ -45,17 +50,25 @@ def official_eval(options: Options) -> None:
 
 
 def show_examples(options: Options) -> None:
-    named_checkpoints(options)
-    path = Path(options.typed.get("dev_path") or options.json_in_path or find_split(options.data_dir, "dev"))
-    examples = [example for example in read_examples(path) if example.answers]
-    if not examples:
-        raise UserError(
-            f"{path} has no answers to compare with. Use --mode=official_eval to answer its questions."
-        )
+    examples = _dev_examples(options, named_checkpoints(options)[0])
     examples = random.Random(options.typed.get("seed", 0)).sample(examples, min(SHOWN, len(examples)))
     predictor = load_predictor(options)
-    from squadlab.analysis.terminal import render
-
     just_fix_windows_console()
     for example, prediction in zip(examples, list(predictor.predict_examples(examples)), strict=True):
         print(render(example, prediction, predictor.models[0].embedding.knows, wants_colour()))
+
+
+def _dev_examples(options: Options, run: Path) -> list[Example]:
+    """Those that the flags name; else the run's own, if it learnt from the user's files; else SQuAD's."""
+    named = options.typed.get("dev_path") or options.json_in_path
+    if not (named or "data_dir" in options.typed) and (run / "flags.json").is_file():
+        sources = pick(Sources, read_json(run / "flags.json", dict))
+        own_files = [Path(path) for path in (sources.train_path, sources.dev_path) if path]
+        if own_files and all(path.is_file() for path in own_files):
+            return Corpus.read(sources).validation
+    path = Path(named or find_split(options.data_dir, "dev"))
+    if examples := [example for example in read_examples(path) if example.answers]:
+        return examples
+    raise UserError(
+        f"{path} has no answers to compare with. Use --mode=official_eval to answer its questions."
+    )

@@ -64,6 +64,9 @@ class Vectors:
                     return rows[form]
         return UNKNOWN
 
+    def same_as(self, other: "Vectors") -> bool:
+        return self._words == other._words and np.array_equal(self.matrix, other.matrix)
+
     def save(self, folder: Path) -> None:
         """Put both files in an existing folder, as hard links where the file system allows."""
         writers: dict[str, Callable[[BinaryIO], object]] = {

@@ -14,7 +14,7 @@ from squadlab.data.vector_files import Layout, read_layout, read_rows
 from squadlab.data.vector_store import PAD, UNKNOWN, Vectors, write_rows
 from squadlab.errors import UserError
 
-__all__ = ["PAD", "UNKNOWN", "Vectors", "find_glove", "load_vectors"]
+__all__ = ["PAD", "UNKNOWN", "Vectors", "checked_layout", "find_glove", "load_vectors"]
 
 _CACHE_FORMAT = 1
 
@@ -23,13 +23,19 @@ def find_glove(data_dir: Path, size: int) -> Path | None:
     return plain_or_gzipped(data_dir / f"glove.6B.{size}d.txt")
 
 
-def load_vectors(path: Path, cache_dir: Path, expected_size: int | None = None) -> Vectors:
+def checked_layout(path: Path, expected_size: int | None) -> Layout:
+    """Quick: it reads only the first lines."""
     layout = read_layout(path)
     if expected_size not in (None, layout.size):
         raise UserError(
             f"{path}, line {layout.size_line}: found {layout.size} numbers per word, "
             f"but --embedding_size is {expected_size}. Leave that flag out, or choose another --glove_path."
         )
+    return layout
+
+
+def load_vectors(path: Path, cache_dir: Path, expected_size: int | None = None) -> Vectors:
+    layout = checked_layout(path, expected_size)
     entry = _cache_entry(path, cache_dir)
     with suppress(UserError):  # A whole entry needs no lock, so a read-only cache still serves.
         return Vectors.open(entry)

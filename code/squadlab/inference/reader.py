@@ -1,19 +1,22 @@
 """`Reader`: trained models, asked from Python."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
 from pathlib import Path
 
 from squadlab.checkpoints.loading import PathLike, checkpoint_paths, load_checkpoint
 from squadlab.errors import UserError
 from squadlab.inference.decoding import Answer
 from squadlab.inference.predictor import Predictor
-from squadlab.limits import check_lengths
+from squadlab.limits import MAX_N_BEST, check_lengths
 
 
 class Reader:
     """Answers questions about passages of any length. An empty question or passage gets an empty answer."""
 
     def __init__(self, predictor: Predictor) -> None:
+        """Not public: use `Reader.load`."""
         self._predictor = predictor
         self.answer("?", ".")  # Compiles the loops now, and not at the first real question.
 
@@ -31,7 +34,7 @@ class Reader:
 
         `trust_code` lets a checkpoint run the modules that it carries. Only the starter's need `glove_path`.
         """
-        vectors = Path(glove_path) if glove_path else None
+        vectors = Path(os.path.expanduser(glove_path)) if glove_path else None
         checkpoints = [load_checkpoint(each, trust_code, vectors) for each in checkpoint_paths(path)]
         changes = {"decode": decode, "max_answer_len": max_answer_len}
         return cls(
@@ -39,6 +42,7 @@ class Reader:
         )
 
     def answer(self, question: str, context: str) -> Answer:
+        """The most probable answer, which is `context[answer.start : answer.end]`."""
         return self.rank(question, context, n_best=1)[0]
 
     def rank(self, question: str, context: str, n_best: int = 5) -> list[Answer]:
@@ -50,18 +54,22 @@ class Reader:
         return [answers[0] for answers in self.rank_many(pairs, n_best=1)]
 
     def rank_many(self, pairs: Iterable[tuple[str, str]], n_best: int = 5) -> list[list[Answer]]:
-        if n_best < 1:
-            raise UserError(f"n_best must be at least 1, not {n_best}.")
+        """`rank` for each (question, context)."""
+        if isinstance(n_best, bool) or not isinstance(n_best, Integral) or not 1 <= n_best <= MAX_N_BEST:
+            raise UserError(f"n_best must be a whole number from 1 to {MAX_N_BEST}, not {n_best!r}.")
         return [prediction.answers(n_best) for prediction in self._predictor.predict(_checked(pairs))]
 
 
 def _checked(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    if not isinstance(pairs, Iterable):
+        raise UserError(f"Expected (question, context) pairs, not {type(pairs).__name__}.")
     for number, pair in enumerate(pairs, 1):
-        if (
-            not isinstance(pair, tuple | list)
-            or len(pair) != 2
-            or not all(isinstance(text, str) for text in pair)
-        ):
-            raise UserError(f"Question {number}: expected two strings, the question and the context.")
-        check_lengths(pair[1], pair[0], f"Question {number}")
-        yield pair[0], pair[1]
+        items = pair if isinstance(pair, tuple | list) else [pair]
+        if len(items) != 2 or not all(isinstance(item, str) for item in items):
+            found = ", ".join(type(item).__name__ for item in items[:3]) or "nothing"
+            raise UserError(
+                f"Question {number}: expected two strings, the question and the context; found {found}."
+            )
+        question, context = items
+        check_lengths(context, question, f"Question {number}")
+        yield question, context

@@ -23,32 +23,35 @@ class Corpus:
     train: list[Example]
     validation: list[Example]
     description: str
+    held_out_articles: int = 0
 
     @classmethod
     def read(cls, sources: Sources) -> "Corpus":
         train_path = Path(sources.train_path or find_split(Path(sources.data_dir), "train"))
         dev_path = None if sources.holdout_articles else _dev_path(sources)
         train = read_examples(train_path)
-        if dev_path:
-            validation, origin = read_examples(dev_path), str(dev_path)
-        else:
-            held_out = _held_out_articles(train, sources.holdout_articles, train_path)
-            validation = [example for example in train if example.article in held_out]
-            train = [example for example in train if example.article not in held_out]
-            origin = f"{len(held_out)} held-out articles of that file"
-        limit = sources.max_examples or None
-        train = [example for example in train if _trainable(example)][:limit]
-        validation = [example for example in validation if example.answers][:limit]
-        if not train:
+        if not any(map(_trainable, train)):
             raise UserError(
                 f"{train_path} has no question whose answer is in its passage, so nothing to train on."
             )
+        held_out = set() if dev_path else _held_out_articles(train, sources.holdout_articles, train_path)
+        if dev_path:
+            validation, origin = read_examples(dev_path), str(dev_path)
+            if sources.train_path and not sources.dev_path:
+                origin += ". To validate on your own questions, add --dev_path or --holdout_articles"
+        else:
+            validation = [example for example in train if example.article in held_out]
+            train = [example for example in train if example.article not in held_out]
+            origin = f"{len(held_out)} held-out article(s) of that file"
+        limit = sources.max_examples or None
+        train = [example for example in train if _trainable(example)][:limit]
+        validation = [example for example in validation if example.answers][:limit]
         if not validation:
-            raise UserError(f"There is no question with an answer to validate on in {origin}.")
+            raise UserError(f"There is no question with an answer to validate on in {dev_path}.")
         description = (
             f"Training on {len(train)} questions from {train_path}; Dev is {len(validation)} from {origin}"
         )
-        return cls(train, validation, description)
+        return cls(train, validation, description, len(held_out))
 
     def longest_answer(self) -> int:
         """In tokens. Only the answers with the most characters are tokenized."""
@@ -98,13 +101,15 @@ def _dev_path(sources: Sources) -> Path | None:
 def _held_out_articles(examples: list[Example], count: int, path: Path) -> set[str]:
     """The same articles whatever the seed, so that runs can be compared. By default, a tenth."""
     articles = sorted(
-        {e.article for e in examples}, key=lambda a: (zlib.crc32(a.encode(errors="replace")), a)
+        {e.article for e in examples if _trainable(e)},
+        key=lambda a: (zlib.crc32(a.encode(errors="replace")), a),
     )
+    mend = "Lower --holdout_articles" if count > 1 else "Add passages"
     count = count or max(len(articles) // 10, 1)
     if count >= len(articles):
         raise UserError(
             f"{path} has {len(articles)} article(s), too few to hold out {count} and train on the rest. "
-            "Lower --holdout_articles, or give --dev_path."
+            f"{mend}, or give --dev_path."
         )
     return set(articles[:count])
 

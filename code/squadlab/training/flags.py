@@ -12,7 +12,9 @@ from squadlab.presets import PRESETS
 
 Flags = Mapping[str, Any]
 _LENGTHS = ("num_epochs", "max_steps")
-_STARTER_ONLY = (
+_FROM_SCRATCH = {"train_vectors": "all", "unknown_vectors": "random"}
+# In a flags.json, ours or the starter's, but no part of a configuration.
+_PASSED_OVER = {
     "mode",
     "gpu",
     "experiment_name",
@@ -20,7 +22,7 @@ _STARTER_ONLY = (
     "ckpt_load_dir",
     "json_in_path",
     "json_out_path",
-)
+}
 
 
 def preset_flags(name: str) -> Flags:
@@ -32,23 +34,40 @@ def preset_flags(name: str) -> Flags:
 def file_flags(path: Path) -> Flags:
     """The settings in a `flags.json`, ours or the starter's."""
     flags = read_json(path / "flags.json" if path.is_dir() else path, dict)
-    if unknown := sorted(set(flags) - {*FIELDS, *_STARTER_ONLY, "preset"}):
+    if unknown := sorted(set(flags) - {*FIELDS, *_PASSED_OVER, "preset"}):
         raise UserError(f"{path} sets {unknown[0]!r}, which is not a flag of training.")
-    return flags
+    try:
+        return _settings(flags) | {"preset": str(flags.get("preset") or "")}
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
 
 
 def layered(*layers: Flags) -> dict[str, Any]:
-    """Later layers win. A layer that gives a length replaces both of the earlier ones."""
+    """Later layers win."""
     flags: dict[str, Any] = {}
-    for layer in layers:
-        layer = {name: checked(FIELDS[name], value) for name, value in layer.items() if name in FIELDS}
+    for layer in map(_settings, layers):
         inherited = flags.pop("set", {})
-        if any(name in layer for name in _LENGTHS):
-            flags |= dict.fromkeys(_LENGTHS, 0)
-        flags |= layer
+        flags |= _implied_by(layer) | layer
         # A module's settings leave with it.
         owners = {*TABLES, *(label(name) for _, name in chosen(pick(Architecture, flags)))}
-        flags["set"] = {k: v for k, v in inherited.items() if k.partition(".")[0] in owners} | layer.get(
-            "set", {}
-        )
+        kept = {key: value for key, value in inherited.items() if key.partition(".")[0] in owners}
+        flags["set"] = kept | layer.get("set", {})
     return flags
+
+
+def _settings(flags: Flags) -> dict[str, Any]:
+    if empty := [name for name in FIELDS if flags.get(name, "") is None]:
+        raise UserError(f"--{empty[0]} is null. Give it a value, or leave it out.")
+    return {name: checked(FIELDS[name], value) for name, value in flags.items() if name in FIELDS}
+
+
+def _implied_by(layer: Flags) -> dict[str, Any]:
+    """What else a layer's flags change, unless it sets that too."""
+    implied: dict[str, Any] = {}
+    if any(name in layer for name in _LENGTHS):
+        implied |= dict.fromkeys(_LENGTHS, 0)
+    if layer.get("dev_path"):
+        implied["holdout_articles"] = 0
+    if layer.get("glove_path") == "none":
+        implied |= _FROM_SCRATCH
+    return implied
