@@ -1,7 +1,11 @@
 """What this computer can do."""
 
 import os
+import platform
+import zlib
+from contextlib import suppress
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 
@@ -10,11 +14,16 @@ def core_count() -> int:
 
 
 @cache
+def processor_fact(name: str) -> str:
+    """A line of Linux's description of the processor, such as "flags". Empty on other systems."""
+    cpu_info = Path("/proc/cpuinfo")
+    lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(name)), "")
+
+
 def usable_precision(wanted: str) -> str:
     """Without instructions for it, bfloat16 is slower than float32."""
-    cpu_info = Path("/proc/cpuinfo")
-    flags = cpu_info.read_text().split() if cpu_info.exists() else []
-    return wanted if "avx512_bf16" in flags else "float32"
+    return wanted if "avx512_bf16" in processor_fact("flags").split() else "float32"
 
 
 def compiles_loops() -> bool:
@@ -24,3 +33,13 @@ def compiles_loops() -> bool:
 
 def cache_dir() -> Path:
     return Path(os.environ.get("SQUADLAB_CACHE") or Path.home() / ".cache" / "squadlab")
+
+
+def keep_compiled_loops() -> None:
+    """Has XLA cache its machine code, which suits one TensorFlow on one processor. Call before importing it."""
+    processor = zlib.crc32((processor_fact("flags") or platform.node()).encode())
+    with suppress(OSError, metadata.PackageNotFoundError):  # Without a cache, loops are compiled each run.
+        folder = cache_dir() / f"xla-{metadata.version('tensorflow')}-{processor:08x}"
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            os.environ.setdefault("TF_XLA_FLAGS", f'--tf_xla_persistent_cache_directory="{folder}"')

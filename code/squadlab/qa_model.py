@@ -41,6 +41,7 @@ class QAModel:
         self._feeders: list[Any] = [self.embedding]
         self.graph = tf.Graph()
         self.graph.seed = training.seed if training else 0
+        self.session = open_session(self.graph)
         with self.graph.as_default(), tf.variable_scope("QAModel", use_resource=True):
             self.add_placeholders()
             rate, mask = (training.dropout, training.dropout_mask) if training else (0.0, "token")
@@ -53,7 +54,6 @@ class QAModel:
             if training:
                 self.add_loss()
             self.variables = {variable.op.name: variable for variable in tf.global_variables()}
-        self.session = open_session(self.graph)
 
     def add_placeholders(self) -> None:
         with tf.name_scope("batch"):

@@ -12,6 +12,7 @@ def thread_count() -> int:
 
 
 def open_session(graph: tf.Graph) -> tf.Session:
+    """Open it before building the graph: a process's first device sizes the thread pool of all the rest."""
     cores = core_count()
     config = tf.ConfigProto(
         intra_op_parallelism_threads=1 if cores <= MAX_THREADS else cores,
