@@ -14,6 +14,8 @@ from squadlab.errors import UserError
 from squadlab.modules.tables import relocated, source_files
 
 PathLike = str | os.PathLike[str]
+MEMBER = "member_"  # A folder of `member_N` folders stands for their ensemble.
+BUNDLED_MODULES = Path(__file__).parent.parent / "bundled_modules"  # Only a bundle's copy of the code has it.
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ def checkpoint_paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
     found: list[Any] = list(paths) if isinstance(paths, list | tuple) else [paths]
     if not found or not all(isinstance(path, str | os.PathLike) for path in found):
         raise UserError(f"Expected a run folder or checkpoint, or a list of them, not {paths!r}.")
-    return [Path(os.path.expanduser(path)) for path in found]
+    folders = [Path(os.path.expanduser(path)) for path in found]
+    return [member for path in folders for member in sorted(path.glob(f"{MEMBER}[0-9]*")) or [path]]
 
 
 def find_checkpoint(path: Path) -> Path:
@@ -62,6 +65,9 @@ def _prediction_weights(arrays: tensors.Arrays) -> tensors.Arrays:
 
 
 def refuse_code(files: set[Path]) -> None:
+    """Lets through what is already a part of the running program."""
+    for bundled in BUNDLED_MODULES.glob("*.py"):
+        files = {path for path in files if path.read_bytes() != bundled.read_bytes()}
     if files:
         raise UserError(
             f"This model runs its own code, {', '.join(map(str, sorted(files)))}. "
