@@ -6,6 +6,8 @@ import sys
 
 from tqdm import tqdm
 
+from squadlab.machine import keep_compiled_loops
+
 
 class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -30,6 +32,7 @@ def import_tensorflow() -> None:
     """With stderr closed off, since it writes there before it reads its log level. It takes seconds."""
     if "tensorflow" in sys.modules:
         return
+    keep_compiled_loops()
     screen = os.dup(2)
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
