@@ -1,0 +1,123 @@
+"""The numbers behind a report's plots. Scores and shares are from 0 to 1."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from statistics import fmean
+
+import numpy as np
+
+from squadlab.analysis.cases import KINDS, Case
+
+CONFIDENCE_BINS = 10
+HISTOGRAM_BARS = 30
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Whole numbers in groups, each from one of `lows` up to the next. The last has no end."""
+
+    lows: Sequence[int]
+
+    @property
+    def labels(self) -> list[str]:
+        pairs = zip(self.lows, self.lows[1:], strict=False)
+        closed = [str(low) if above == low + 1 else f"{low}–{above - 1}" for low, above in pairs]
+        return [*closed, f"{self.lows[-1]}+"]
+
+    def index(self, number: int) -> int:
+        return max(bisect_right(self.lows, number) - 1, 0)
+
+    def label(self, number: int) -> str:
+        return self.labels[self.index(number)]
+
+
+ANSWER_LENGTHS = Ranges((1, 2, 3, 4, 5, 6, 8, 11, 16))
+PASSAGE_LENGTHS = Ranges((0, 50, 100, 125, 150, 175, 200, 250, 300))
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    members: list[int]  # Places in the list of cases.
+    exact_match: float
+    f1: float
+    confidence: float
+
+    @property
+    def size(self) -> int:
+        return len(self.members)
+
+
+def breakdowns(cases: Sequence[Case]) -> dict[str, list[Group]]:
+    """Each way of grouping the cases, by name. Empty groups are left out."""
+    commonest = [word for word, _ in Counter(case.question_word for case in cases).most_common()]
+    return {
+        "kind": _grouped(cases, lambda case: case.kind, KINDS),
+        "word": _grouped(cases, lambda case: case.question_word, sorted(commonest, key="other".__eq__)),
+        "answer": _grouped(cases, lambda c: ANSWER_LENGTHS.label(c.answer_length), ANSWER_LENGTHS.labels),
+        "passage": _grouped(cases, lambda c: PASSAGE_LENGTHS.label(c.passage_length), PASSAGE_LENGTHS.labels),
+    }
+
+
+def calibration(cases: Sequence[Case]) -> list[Group]:
+    """By the probability that the model gave its answer."""
+    labels = [f"{i / CONFIDENCE_BINS:.0%}–{(i + 1) / CONFIDENCE_BINS:.0%}" for i in range(CONFIDENCE_BINS)]
+    return _grouped(
+        cases, lambda case: labels[min(int(case.answer.score * CONFIDENCE_BINS), CONFIDENCE_BINS - 1)], labels
+    )
+
+
+def calibration_error(bins: Sequence[Group]) -> float:
+    """The gap between a bin's mean probability and its exact match, averaged over questions."""
+    gaps = sum(each.size * abs(each.confidence - each.exact_match) for each in bins)
+    return gaps / sum(each.size for each in bins)
+
+
+def length_table(cases: Sequence[Case]) -> list[list[int]]:
+    """Counts by [closest reference's length][answer's length], in `ANSWER_LENGTHS`. Skips empty answers."""
+    table = [[0] * len(ANSWER_LENGTHS.lows) for _ in ANSWER_LENGTHS.lows]
+    for case in cases:
+        if case.predicted_length:
+            table[ANSWER_LENGTHS.index(case.closest_length)][ANSWER_LENGTHS.index(case.predicted_length)] += 1
+    return table
+
+
+@dataclass(frozen=True)
+class Histogram:
+    ranges: Ranges
+    counts: list[int]
+    percentiles: dict[int, int]  # The least length that 50, 95, 99 and 100% of the questions are within.
+    limit: int  # The model's; 0 if it has none.
+    over_limit: int
+
+    @classmethod
+    def of(cls, lengths: Sequence[int], limit: int) -> "Histogram":
+        ordered = sorted(lengths)
+        percentiles = {p: ordered[-(-p * len(ordered) // 100) - 1] for p in (50, 95, 99, 100)}
+        top = min(percentiles[100], percentiles[99] * 5 // 4)  # One outlier must not squeeze the rest.
+        widths = (digit * 10**power for power in count() for digit in (1, 2, 5))
+        width = next(each for each in widths if top < each * HISTOGRAM_BARS)
+        ranges = Ranges(range(0, top + 1, width))
+        counts = np.bincount([ranges.index(length) for length in ordered], minlength=len(ranges.lows))
+        over_limit = len(ordered) - bisect_right(ordered, limit) if limit else 0
+        return cls(ranges, counts.tolist(), percentiles, limit, over_limit)
+
+
+def _grouped(cases: Sequence[Case], label_of: Callable[[Case], str], order: Iterable[str]) -> list[Group]:
+    members = defaultdict(list)
+    for place, case in enumerate(cases):
+        members[label_of(case)].append(place)
+    return [
+        Group(
+            label,
+            places,
+            fmean(cases[i].exact_match for i in places),
+            fmean(cases[i].f1 for i in places),
+            fmean(cases[i].answer.score for i in places),
+        )
+        for label in order
+        if (places := members[label])
+    ]

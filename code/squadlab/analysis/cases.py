@@ -1,0 +1,100 @@
+"""One question, judged: its scores, its kind of error, and the lengths that a report groups it by."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from squadlab import metrics
+from squadlab.data.examples import Example
+from squadlab.data.tokens import tokenize
+from squadlab.inference.decoding import Answer
+
+Span = tuple[int, int]  # Characters, end excluded.
+
+KINDS = {
+    "exact": "matches a reference",
+    "too long": "holds a reference, and more",
+    "too short": "is part of a reference",
+    "overlapping": "crosses a reference",
+    "elsewhere": "touches no reference",
+    "empty": "has no text",
+}
+_QUESTION_WORDS = {word: word for word in ("what", "who", "when", "where", "which", "why", "how")} | {
+    "whom": "who",
+    "whose": "who",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """Scores are from 0 to 1, and lengths are in tokens."""
+
+    example: Example
+    answer: Answer
+    exact_match: float
+    f1: float
+    kind: str
+    true_span: Span | None  # The reference that the answer touches, or else the one that training would use.
+    question_word: str
+    passage_length: int
+    question_length: int
+    answer_length: int  # Of the first reference, so that groups are the same for every model.
+    closest_length: int  # Of the reference with the best F1.
+    predicted_length: int
+
+
+def judge(example: Example, answer: Answer, passage_length: int) -> Case:
+    references = sorted(dict.fromkeys(example.answers), key=lambda text: -metrics.f1(answer.text, [text]))
+    touched = next(filter(None, (_touched(example, text, answer) for text in references)), None)
+    exact_match = metrics.exact_match(answer.text, references)
+    question = tokenize(example.question).words
+    return Case(
+        example,
+        answer,
+        exact_match,
+        metrics.f1(answer.text, references),
+        "exact" if exact_match else _kind_of_error(example.context, answer, touched),
+        touched or example.span,
+        question_word(question),
+        passage_length,
+        len(question),
+        len(tokenize(example.answers[0])),
+        len(tokenize(references[0])),
+        len(tokenize(answer.text)),
+    )
+
+
+def question_word(question: list[str]) -> str:
+    """The first, wherever it stands, as in "In what year"."""
+    words = [word.lower() for word in question]
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word == "how" and following in ("many", "much"):
+            return "how many"
+        if word in _QUESTION_WORDS:
+            return _QUESTION_WORDS[word]
+    return "other"
+
+
+def _touched(example: Example, reference: str, answer: Answer) -> Span | None:
+    """An occurrence of the reference that shares a character with the answer. Any counts, as in scoring."""
+    context, size = example.context, len(reference)
+    start = max(answer.start - size + 1, 0)
+    while answer.text and (start := context.find(reference, start, answer.end + size - 1)) >= 0:
+        end = start + size
+        inside_a_word = context[start - 1 : start].isalnum() or context[end : end + 1].isalnum()
+        if (start, end) == example.span or not inside_a_word:
+            return start, end
+        start += 1
+    return None
+
+
+def _kind_of_error(context: str, answer: Answer, touched: Span | None) -> str:
+    if not touched:
+        return "elsewhere" if answer.text else "empty"
+    start, end = touched
+    # Words as well as places, so that a stray "the" or full stop does not make an answer cross its reference.
+    said, wanted = (Counter(metrics.scored_words(text)) for text in (answer.text, context[start:end]))
+    if said > wanted or answer.start <= start and end <= answer.end:
+        return "too long"
+    if said < wanted or start <= answer.start and answer.end <= end:
+        return "too short"
+    return "overlapping"

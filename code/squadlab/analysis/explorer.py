@@ -1,0 +1,84 @@
+"""What a report's script needs to draw any example, packed small. `page/report.js` reads it."""
+
+import base64
+from collections.abc import Callable, Sequence
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+
+from squadlab.analysis.cases import KINDS, Case
+from squadlab.data.windows import Window
+from squadlab.inference.predictor import Prediction
+
+Attention = Callable[[Prediction], tuple[Window, dict[str, np.ndarray]]]
+
+# Attention is a byte for each pair of tokens, so all of SQuAD's dev set would need 20 MB a map.
+MAX_HEAT_MAPS = 500
+MAX_HEAT_MAP_BYTES = 4_000_000
+
+
+def pack_examples(cases: Sequence[Case], predictions: Sequence[Prediction]) -> dict[str, Any]:
+    """Each passage is stored once. Offsets count code points, as Python does and JavaScript does not."""
+    passages = {prediction.passage.source: prediction.passage for prediction in predictions}
+    numbers = {source: number for number, source in enumerate(passages)}
+    return {
+        "passages": [
+            {"text": source, "starts": each.starts.tolist(), "sizes": (each.ends - each.starts).tolist()}
+            for source, each in passages.items()
+        ],
+        "questions": [
+            {
+                "id": case.example.id,
+                "passage": numbers[case.example.context],
+                "text": case.example.question,
+                "references": list(dict.fromkeys(case.example.answers)),
+                "answer": case.answer.text,
+                "span": (case.answer.start, case.answer.end),
+                "trueSpan": case.true_span,
+                "f1": round(case.f1, 3),
+                "score": round(case.answer.score, 4),
+                "chances": [percentages(each) for each in prediction.log_probabilities],
+            }
+            for case, prediction in zip(cases, predictions, strict=True)
+        ],
+    }
+
+
+def percentages(log_probabilities: np.ndarray) -> list[tuple[int, int]]:
+    """(token, whole percent) for the tokens that round to 1% or more."""
+    rounded = np.rint(100 * np.exp(log_probabilities)).astype(int)
+    tokens = np.flatnonzero(rounded > 0)
+    return list(zip(tokens.tolist(), rounded[tokens].tolist(), strict=True))
+
+
+def pack_heat_maps(
+    cases: Sequence[Case], predictions: Sequence[Prediction], attention: Attention
+) -> dict[int, dict[str, Any]]:
+    """By place in `cases`, for as many as fit."""
+    packed, room = {}, MAX_HEAT_MAP_BYTES
+    for place in varied_order(cases)[:MAX_HEAT_MAPS]:
+        if not predictions[place].spans():
+            continue
+        window, weights = attention(predictions[place])
+        room -= sum(each.size for each in weights.values())
+        if room < 0 or not weights:
+            break
+        maps = [{"name": name, **_quantised(each)} for name, each in weights.items()]
+        packed[place] = {"first": window.start, "question": window.question, "maps": maps}
+    return packed
+
+
+def varied_order(cases: Sequence[Case]) -> list[int]:
+    """Takes from each kind in turn, at random within it, so that any first part shows every kind fairly."""
+    shuffled = np.random.default_rng(0).permutation(len(cases)).tolist()
+    kinds = [[place for place in shuffled if cases[place].kind == kind] for kind in KINDS]
+    return [place for place in chain(*zip_longest(*kinds)) if place is not None]
+
+
+def _quantised(weights: np.ndarray) -> dict[str, Any]:
+    """A byte a weight, row by row, from `low` to `high`. A researcher's module may give any numbers."""
+    weights = np.nan_to_num(weights.astype(np.float64), posinf=0, neginf=0)
+    low, high = min(float(weights.min()), 0.0), float(weights.max())
+    levels = np.rint(255 * (weights - low) / (high - low or 1)).astype(np.uint8)
+    return {"low": low, "high": high, "levels": base64.b64encode(levels.tobytes()).decode()}
