@@ -88,7 +88,7 @@ class Training:
     )
     precision: str = flag(
         "bfloat16",
-        "of the recurrent layers' matrix products; bfloat16 is used only where the processor has it",
+        "of the layers' matrix products; bfloat16 is used only where the processor has it",
         choices=PRECISIONS,
     )
     print_every: int = flag(1, "steps between log lines", least=1)

@@ -36,7 +36,7 @@ def cache_dir() -> Path:
 
 
 def keep_compiled_loops() -> None:
-    """Has XLA cache its machine code, which suits one TensorFlow on one processor. Call before importing it."""
+    """Has XLA cache its machine code, for this TensorFlow and processor. Call it before the import."""
     processor = zlib.crc32((processor_fact("flags") or platform.node()).encode())
     with suppress(OSError, metadata.PackageNotFoundError):  # Without a cache, loops are compiled each run.
         folder = cache_dir() / f"xla-{metadata.version('tensorflow')}-{processor:08x}"

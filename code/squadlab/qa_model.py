@@ -16,7 +16,7 @@ from squadlab.modules.contracts import Embedded
 from squadlab.modules.dropout import Dropout
 from squadlab.modules.embeddings import WordEmbedding
 from squadlab.modules.loading import blamed_on, create, with_all_settings
-from squadlab.modules.ops import masked_logits
+from squadlab.modules.ops import PRECISION, masked_logits
 from squadlab.modules.recurrent import BiRNN
 from squadlab.modules.shapes import BROKEN_CONTRACT, held_to_contract
 from squadlab.modules.tables import label, source_file
@@ -41,6 +41,7 @@ class QAModel:
         self._feeders: list[Any] = [self.embedding]
         self.graph = tf.Graph()
         self.graph.seed = training.seed if training else 0
+        self.graph.add_to_collection(PRECISION, usable_precision(precision))
         self.session = open_session(self.graph)
         with self.graph.as_default(), tf.variable_scope("QAModel", use_resource=True):
             self.add_placeholders()

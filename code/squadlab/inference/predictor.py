@@ -48,7 +48,7 @@ class Prediction:
     def _answer(self, first: int, last: int) -> Answer:
         start, end = self.passage.character_span(first, last)
         chance = float(np.exp(self.log_probabilities[0, first] + self.log_probabilities[1, last]))
-        return Answer(self.passage.source[start:end], start, end, chance)
+        return Answer(self.passage.source[start:end], start, end, min(chance, 1.0))
 
 
 def prediction_model(blueprint: Blueprint) -> QAModel:

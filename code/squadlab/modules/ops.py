@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import tensorflow.compat.v1 as tf
 
 VERY_NEGATIVE = -1e30
+PRECISION = "squadlab_precision"  # A graph's collection, which names the type of its dense layers' products.
 
 
 def width(x: tf.Tensor) -> int:
@@ -80,9 +81,12 @@ def dense(
     use_bias: bool = True,
 ) -> tf.Tensor:
     """activation(x W + b) on the last axis. W starts from Xavier's distribution and b from zero."""
+    # Narrow layers gain nothing from less precision, and logits need all of it.
+    precision = (units >= 16 and tf.get_collection(PRECISION) or ["float32"])[0]
 
     def layer(rows: tf.Tensor) -> tf.Tensor:
-        rows = tf.matmul(rows, tf.get_variable("weights", [width(x), units]))
+        weights = tf.get_variable("weights", [width(x), units])
+        rows = tf.cast(tf.matmul(tf.cast(rows, precision), tf.cast(weights, precision)), tf.float32)
         if use_bias:
             rows = tf.nn.bias_add(rows, zeros_variable("biases", [units]))
         return activation(rows) if activation else rows

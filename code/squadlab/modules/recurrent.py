@@ -26,60 +26,79 @@ class BiRNN:
     def __call__(self, x: tf.Tensor, mask: tf.Tensor, units: int, name: str, cell: str = "lstm") -> tf.Tensor:
         with tf.variable_scope(name):
             keep = tf.cast(tf.transpose(mask), tf.float32)[..., None]
-            # Time first. A column of ones lets the projection add the bias, and find its gradient.
-            x = tf.cast(tf.transpose(x, [1, 0, 2]), self.precision)
-            x = tf.concat([x, tf.ones_like(keep, self.precision)], axis=2)
+            x = _swap_batch_and_time(tf.cast(x, self.precision))
             halves = [self._direction(CELLS[cell], x, keep, units, reverse) for reverse in (False, True)]
-            return tf.transpose(tf.cast(tf.concat(halves, axis=2), tf.float32), [1, 0, 2])
+            return tf.cast(_swap_batch_and_time(tf.concat(halves, axis=2)), tf.float32)
 
     def _direction(self, cell: Cell, x: tf.Tensor, keep: tf.Tensor, units: int, reverse: bool) -> tf.Tensor:
-        projected, kernels = [], []
-        inputs = width(x) - 1
+        projected, kernels, biases = [], [], []
         for product, first_biases in cell.products:
             with tf.variable_scope(f"{'bw' if reverse else 'fw'}/{product}"):
                 first_bias = np.repeat(first_biases, units).astype(np.float32)
                 fan_in = tf.variance_scaling_initializer(distribution="uniform")
-                kernel = tf.get_variable("kernel", [inputs + units, len(first_bias)], initializer=fan_in)
+                kernel = tf.get_variable("kernel", [width(x) + units, len(first_bias)], initializer=fan_in)
                 bias = tf.get_variable(
                     "bias", first_bias.shape, initializer=tf.constant_initializer(first_bias)
                 )
-                of_input, of_state = tf.split(kernel, [inputs, units])
-                projection = tf.cast(tf.concat([of_input, bias[None]], axis=0), self.precision)
-                projected.append(on_rows(partial(tf.matmul, b=projection), x))
-                kernels.append(tf.cast(of_state, self.precision))
+                of_input, of_state = tf.split(tf.cast(kernel, self.precision), [width(x), units])
+                projected.append(on_rows(partial(tf.matmul, b=of_input), x))
+                kernels.append(of_state)
+                biases.append(bias.value())
         if self.training:
-            return _differentiable_loop(cell, projected, kernels, keep, reverse)
-        return _compiled(_forward)(cell, projected, kernels, keep, tf.constant(reverse), False)[0]
+            return _differentiable_loop(cell, projected, kernels, biases, keep, reverse)
+        return _compiled(_forward)(cell, projected, kernels, biases, keep, tf.constant(reverse), False)[0]
+
+
+@tf.custom_gradient
+def _swap_batch_and_time(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """A transpose of the first two axes. Gathering whole rows is several times faster than `tf.transpose`."""
+
+    def swap(x: tf.Tensor) -> tf.Tensor:
+        first, second = tf.unstack(tf.shape(x)[:2])
+        places = tf.range(second)[:, None] + tf.range(first) * second
+        return tf.gather(tf.reshape(x, [-1, width(x)]), places)
+
+    return swap(x), swap
 
 
 def _differentiable_loop(
-    cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, reverse: bool
+    cell: Cell, projected: Tensors, kernels: Tensors, biases: Tensors, keep: tf.Tensor, reverse: bool
 ) -> tf.Tensor:
-    count = len(kernels)
-
     @tf.custom_gradient
-    def loop(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Tensors]]:
-        projected, kernels = list(inputs[:count]), list(inputs[count:])
-        outputs, *saved = _compiled(_forward)(cell, projected, kernels, keep, tf.constant(reverse), True)
+    def loop(projected: Tensors, kernels: Tensors, biases: Tensors) -> tuple[tf.Tensor, Callable]:
+        outputs, *saved = _compiled(_forward)(
+            cell, projected, kernels, biases, keep, tf.constant(reverse), True
+        )
 
-        def gradient(d_outputs: tf.Tensor) -> Tensors:
+        def gradient(d_outputs: tf.Tensor) -> tuple[Tensors, Tensors, Tensors]:
             transposed = [tf.transpose(kernel) for kernel in kernels]
             dzs = _compiled(_backward)(cell, d_outputs, saved, transposed, tf.constant(not reverse))
-            rows = [tf.reshape(each, [-1, width(each)]) for each in (*saved[:count], *dzs)]
-            return [*dzs, *(tf.matmul(rows[k], rows[count + k], transpose_a=True) for k in range(count))]
+            d_kernels, d_biases = [], []
+            for left, dz in zip(saved, dzs, strict=False):
+                left, dz = tf.reshape(left, [-1, width(left)]), tf.reshape(dz, [-1, width(dz)])
+                d_kernels.append(tf.matmul(left, dz, transpose_a=True))
+                # A product adds up in float32, where a sum of bfloat16 would not.
+                d_biases.append(tf.cast(tf.matmul(tf.ones([1, tf.size(keep)], dz.dtype), dz)[0], tf.float32))
+            return dzs, d_kernels, d_biases
 
         return outputs, gradient
 
-    return loop(*projected, *kernels)
+    return loop(projected, kernels, biases)
 
 
 def _forward(
-    cell: Cell, projected: Tensors, kernels: Tensors, keep: tf.Tensor, reverse: tf.Tensor, save: bool
+    cell: Cell,
+    projected: Tensors,
+    kernels: Tensors,
+    biases: Tensors,
+    keep: tf.Tensor,
+    reverse: tf.Tensor,
+    save: bool,
 ) -> Tensors:
     """The outputs and, if `save`, each product's left factor and what else the backward pass reads."""
 
     def step(state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
-        state, lefts, saved = cell.forward(state, now[1:], kernels, now[0])
+        state, lefts, saved = cell.forward(state, list(map(tf.add, now[1:], biases)), kernels, now[0])
         return state, [state[0], *lefts, *saved] if save else [state[0]]
 
     zeros = tf.zeros([tf.shape(keep)[1], kernels[0].shape[0]])
