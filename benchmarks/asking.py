@@ -1,0 +1,63 @@
+"""Measures a loaded `Reader` on dev's text, and prints one figure as JSON.
+
+python benchmarks/asking.py CHECKPOINT DEV_FILE latency|articles|WORDS
+"""
+
+import json
+import random
+import statistics
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import commands  # noqa: F401
+
+from squadlab import Reader, metrics
+from squadlab.data.examples import Example
+from squadlab.data.questions import read_examples
+from squadlab.data.tokens import tokenize
+
+
+def latency(reader: Reader, examples: list[Example]) -> list[float]:
+    """The median and the 99th percentile, in ms, of one question on each passage of up to 300 tokens."""
+    times = []
+    for context, question in {example.context: example.question for example in examples[::20]}.items():
+        if len(tokenize(context)) <= 300:
+            began = time.perf_counter()
+            reader.answer(question, context)
+            times.append(1000 * (time.perf_counter() - began))
+    return [statistics.median(times), statistics.quantiles(times, n=100)[-1]]
+
+
+def long_passage(reader: Reader, examples: list[Example], word_count: int) -> float:
+    """Seconds for one question on the first words of dev's passages, joined."""
+    words = " ".join(dict.fromkeys(example.context for example in examples)).split()
+    began = time.perf_counter()
+    reader.answer(examples[0].question, " ".join(words[:word_count]))
+    return time.perf_counter() - began
+
+
+def whole_articles(reader: Reader, examples: list[Example]) -> float:
+    """F1 on 1,000 questions, each asked of its whole article."""
+    paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
+    for example in examples:
+        paragraphs[example.article][example.context] = None
+    articles = {name: "\n\n".join(each) for name, each in paragraphs.items()}
+    asked = sorted(random.Random(0).sample(examples, 1000), key=lambda example: example.article)
+    answers = reader.answer_many((example.question, articles[example.article]) for example in asked)
+    return metrics.evaluate(asked, {e.id: answer.text for e, answer in zip(asked, answers, strict=True)})[
+        "f1"
+    ]
+
+
+def main(checkpoint: str, dev_path: str, what: str) -> None:
+    reader, examples = Reader.load(checkpoint), read_examples(Path(dev_path))
+    if what.isdigit():
+        print(json.dumps(long_passage(reader, examples, int(what))))
+    else:
+        print(json.dumps({"latency": latency, "articles": whole_articles}[what](reader, examples)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,82 @@
+"""Trains, scores and records named experiments. Finished ones are skipped, and the rest resume.
+
+python benchmarks/experiments.py SET_OR_EXPERIMENT ...
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from commands import ROOT, squadlab
+from records import RESULTS, Record, describe_machine
+
+from squadlab import metrics
+from squadlab.atomic import write_json
+from squadlab.data.questions import find_split, read_examples, read_predictions
+
+SETS: dict[str, dict[str, str]] = {
+    "headline": {
+        "fast": "--preset=fast",
+        "fast_seed1": "--preset=fast --seed=1",
+        "fast_seed2": "--preset=fast --seed=2",
+    },
+}
+EXPERIMENTS = {name: flags for each in SETS.values() for name, flags in each.items()}
+
+
+def run(name: str, data_dir: Path) -> Record:
+    folder, flags = ROOT / "experiments" / name, shlex.split(EXPERIMENTS[name])
+    training = squadlab(f"--train_dir={folder}", f"--data_dir={data_dir}", *flags)
+    starts = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
+    log = (folder / "log.txt").read_text()
+    whole = len(starts) == 1 and any("Starting" in line for _, line in training.lines)
+    return {
+        "name": name,
+        "command": shlex.join(["python", "code/main.py", f"--experiment_name={name}", *flags]),
+        "commit": starts[-1]["commit"],
+        "versions": starts[-1]["versions"],
+        "machine": describe_machine(),
+        "seed": json.loads((folder / "flags.json").read_text())["seed"],
+        "steps": int(re.findall(r"Finished at step (\d+)", log)[-1]),
+        "seconds": round(training.seconds if whole else _seconds_of_parts(folder)),
+        "gigabytes": round(training.gigabytes, 2),
+        **{decode: _scores(folder, data_dir, decode) for decode in ("joint", "independent")},
+    }
+
+
+def _seconds_of_parts(folder: Path) -> float:
+    """For a run that was resumed: each start wrote one file of events, named by the time it was opened."""
+    files = folder.glob("events.out.tfevents.*")
+    return sum(os.path.getmtime(path) - int(path.name.split(".")[3]) for path in files)
+
+
+def _scores(folder: Path, data_dir: Path, decode: str) -> dict[str, Any]:
+    dev, answers = find_split(data_dir, "dev"), folder / f"dev_{decode}.json"
+    paths = f"--ckpt_load_dir={folder}", f"--json_in_path={dev}", f"--json_out_path={answers}"
+    squadlab("--mode=official_eval", f"--decode={decode}", *paths)
+    return metrics.evaluate(read_examples(dev), read_predictions(answers))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*SETS, *EXPERIMENTS], metavar="NAME", help="%(choices)s")
+    parser.add_argument(
+        "--data_dir", type=Path, default=ROOT / "data", help="holds SQuAD and the 50d vectors"
+    )
+    options = parser.parse_args()
+    RESULTS.mkdir(exist_ok=True)
+    for name in (name for chosen in options.names for name in SETS.get(chosen, [chosen])):
+        path = RESULTS / f"{name}.json"
+        if not path.exists():
+            print(f"{name}: training; its log is experiments/{name}/log.txt", flush=True)
+            write_json(path, run(name, options.data_dir), indent=2)
+        record = json.loads(path.read_text())
+        print(f"{name}: {record['joint']['f1']:.2f} F1 in {record['seconds']} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()
