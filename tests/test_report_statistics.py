@@ -152,6 +152,7 @@ def test_a_rival_gets_its_official_scores(shared):
 
 def test_small_probabilities_are_dropped():
     assert explorer.percentages(np.log([0.004, 0.746, 0.25])) == [(1, 75), (2, 25)]
+    assert len(explorer.percentages(np.log([0.01] * 100))) == explorer.LIKELIEST_TOKENS
 
 
 def test_heat_maps_cover_each_kind_within_their_budget(monkeypatch):

@@ -109,7 +109,8 @@ def test_machines_share_a_study_and_take_over_a_lost_ones_trial(scripted, monkey
         seen.append(sweep(DROPOUT, *flags, "--train_dir=other/s"))
 
     scripted.script = {0: [others_work_meanwhile, Finished(1.0, 1.0, 5)]}
-    assert rows(sweep(DROPOUT, *flags))[0][:3] == ["0", "complete", "50.00"]
+    last = sweep(DROPOUT, *flags)
+    assert rows(last)[0][:3] == ["0", "complete", "50.00"] and "in other/s/trial_0 on" in last.out
     assert [states(outcome)[0] for outcome in seen] == ["running", "running", "complete"]
     assert scripted.numbers == [0, 1, 2, 0] and not Path("s/sweep.db").exists()
 

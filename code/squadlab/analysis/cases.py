@@ -12,7 +12,7 @@ Span = tuple[int, int]  # Characters, end excluded.
 
 KINDS = {
     "exact": "matches a reference",
-    "too long": "holds a reference, and more",
+    "too long": "contains a reference",
     "too short": "is part of a reference",
     "overlapping": "crosses a reference",
     "elsewhere": "touches no reference",

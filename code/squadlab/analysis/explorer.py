@@ -15,7 +15,8 @@ Attention = Callable[[Prediction], tuple[Window, dict[str, np.ndarray]]]
 
 # Attention is a byte for each pair of tokens, so all of SQuAD's dev set would need 20 MB a map.
 MAX_HEAT_MAPS = 500
-MAX_HEAT_MAP_BYTES = 4_000_000
+MAX_HEAT_MAP_BYTES = 3_000_000
+LIKELIEST_TOKENS = 20  # An untrained model gives nearly every token 1%.
 
 
 def pack_examples(cases: Sequence[Case], predictions: Sequence[Prediction]) -> dict[str, Any]:
@@ -46,9 +47,10 @@ def pack_examples(cases: Sequence[Case], predictions: Sequence[Prediction]) -> d
 
 
 def percentages(log_probabilities: np.ndarray) -> list[tuple[int, int]]:
-    """(token, whole percent) for the tokens that round to 1% or more."""
+    """(token, whole percent) for the likeliest tokens, if they round to 1% or more."""
     rounded = np.rint(100 * np.exp(log_probabilities)).astype(int)
-    tokens = np.flatnonzero(rounded > 0)
+    tokens = np.argsort(-log_probabilities, kind="stable")[:LIKELIEST_TOKENS]
+    tokens = tokens[rounded[tokens] > 0]
     return list(zip(tokens.tolist(), rounded[tokens].tolist(), strict=True))
 
 

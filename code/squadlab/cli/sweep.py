@@ -34,8 +34,7 @@ def sweep(options: Options) -> int:
     print(table(trials, list(space)))
     if best := best_trial(trials):
         flags = plan.flags(best.params) | {"eval_every": best.user_attrs["eval_every"]}
-        place = f"{plan.trial_folder(best.number)} on {best.user_attrs['worker']['host']}"
-        print(f"\nThe best is trial {best.number}, in {place}. To train it again:")
+        print(f"\nThe best is trial {best.number}, in {best.user_attrs['place']}. To train it again:")
         print(_command(options, flags))
     if stop_signal:
         logger.info("Stopped. Run the same command to resume.")

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import signal
+import socket
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -96,6 +97,9 @@ class Sweep:
             case Finished(f1, exact_match, eval_every):
                 trial.set_user_attr("exact_match", exact_match)
                 trial.set_user_attr("eval_every", eval_every)
+                trial.set_user_attr(
+                    "place", f"{self._plan.trial_folder(trial.number)} on {socket.gethostname()}"
+                )
                 self._study.tell(trial, f1, skip_if_finished=True)
                 logger.info(f"Trial {trial.number} is complete: F1 {f1:.2f}, EM {exact_match:.2f}")
             case Evaluated():

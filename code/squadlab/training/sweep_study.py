@@ -1,7 +1,6 @@
 """A sweep's record, an Optuna study, and who is running which of its trials."""
 
 import logging
-import socket
 import time
 import uuid
 from collections.abc import Iterator
@@ -32,8 +31,7 @@ class SharedStudy:
         self._lock = lock
 
     def sign(self, trial: Trial) -> None:
-        worker = {"host": socket.gethostname(), "lock": self._lock.name, "time": time.time()}
-        trial.set_user_attr("worker", worker)
+        trial.set_user_attr("worker", {"lock": self._lock.name, "time": time.time()})
 
     def put_back(self, number: int) -> None:
         """The next `ask`, here or elsewhere, gets this trial again, with its number and values."""
@@ -126,7 +124,9 @@ def _refuse_another_sweep(plan: SweepPlan, study: optuna.Study) -> None:
         )
     if not known:
         study.set_user_attr("identity", plan.identity)
-    for name, saved in study.user_attrs.get("identity", {}).items():
+    if "identity" not in study.user_attrs:
+        raise UserError(f"The study {study.study_name} is not squadlab's. Choose another --experiment_name.")
+    for name, saved in study.user_attrs["identity"].items():
         if plan.identity.get(name, saved) != saved:
             raise UserError(
                 f"The sweep {study.study_name} began with {name} {saved}, and now it is "

@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from tqdm import tqdm
+
 from squadlab.checkpoints.run_folder import RunFolder
 from squadlab.errors import RunFailed, UserError
 from squadlab.training.flags import Flags
@@ -96,6 +98,8 @@ class TrialRunner:
 
     def _serve(self, flags: Flags, folder: Path, sender: Connection) -> None:
         threading.Thread(target=_exit_with_parent, daemon=True).start()
+        tqdm.set_lock(threading.RLock())  # Its own is a system semaphore, which a crash would leak.
+        os.environ.pop("TF_CONFIG", None)  # Machines share a sweep, and not a trial.
         # A run records its command, and the sweep's may hold a database's password.
         sys.argv[1:] = [f"--train_dir={folder}", *as_arguments(flags)]
         package = logging.getLogger("squadlab")

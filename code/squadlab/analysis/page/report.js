@@ -119,7 +119,8 @@ function markedPassage(question) {
     if (chance) {
       piece.classList.add("chance");
       piece.title = `start ${chance.start}%, end ${chance.end}%`;
-      for (const side in chance) piece.style.setProperty(`--${side}`, `${chance[side]}%`);
+      // The square root keeps a runner-up of a few percent visible.
+      for (const side in chance) piece.style.setProperty(`--${side}`, Math.sqrt(chance[side] / 100));
     }
     return piece;
   });
