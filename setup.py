@@ -16,8 +16,8 @@ setup(
     exclude_package_data={"": ["*.pyc"]},
     install_requires=Path("requirements.txt").read_text().splitlines(),
     extras_require={
-        "report": ["jinja2>=3.1", "matplotlib>=3.8"],
-        "sweep": ["optuna>=4"],
+        "report": ["jinja2>=3.1"],
+        "sweep": ["optuna>=4.3", "sqlalchemy>=2"],
         "test": ["hypothesis>=6.100", "playwright>=1.45", "pytest>=8", "pytest-xdist>=3.5"],
         "lint": ["mypy~=2.5.0", "ruff~=0.17.8"],  # A new release of either finds new faults in old code.
     },

@@ -42,7 +42,7 @@ def squadlab(*flags, stdin=""):
     with (
         redirect_stdout(out),
         redirect_stderr(err),
-        mock.patch("sys.stdin", io.StringIO(stdin)),
+        mock.patch("sys.stdin", io.StringIO(stdin) if isinstance(stdin, str) else stdin),
         mock.patch.multiple(logger, handlers=[], propagate=True),
     ):
         status = main([str(flag) for flag in flags])

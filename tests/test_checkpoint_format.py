@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import TINY, contents, refusal, succeeds, write_vectors
 
+from running import TINY, contents, refusal, succeeds, write_vectors
 from squadlab import Reader, UserError
 from squadlab.checkpoints import tensors
 from squadlab.checkpoints.loading import load_checkpoint

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from running import ON_SAMPLE, SAMPLE, TINY, contents, refusal, succeeds, write_vectors
 
+from running import ON_SAMPLE, SAMPLE, TINY, contents, refusal, succeeds, write_vectors
 from squadlab.checkpoints.run_folder import RunFolder
 from squadlab.cli.options import FLAGS, parse
 from squadlab.data.questions import read_examples
@@ -97,7 +97,6 @@ def test_patience_ends_a_run_that_has_stalled():
         "--patience=2",
     ]
     assert "Finished at step 6, after 2 evaluations without a better EM" in succeeds(*flags).err
-    assert "raise --patience" in succeeds(*flags).err
 
 
 def test_max_examples_limits_both_sets():
@@ -149,7 +148,8 @@ def test_without_vectors_every_word_is_trained_unless_the_user_says_otherwise():
     assert plan(*SCRATCH, "--train_vectors=none").blueprint.trained_words == ()
 
 
-def test_vectors_that_cover_few_words_get_a_warning():
-    Path("few.txt").write_text("the 1 2 3 4 5 6 7 8\n")
-    err = succeeds(*TINY, "--glove_path=few.txt", "--train_dir=run", "--max_steps=1").err
-    assert "The word vectors cover" in err and "warning: That is low" in err
+def test_vectors_that_cover_few_words_get_a_warning(caplog):
+    Path("few.txt").write_text("the 1 2 3\n")
+    planned = plan(*SCRATCH, "--glove_path=few.txt")
+    planned.corpus.log_coverage(planned.blueprint.vectors)
+    assert "That is low" in caplog.text

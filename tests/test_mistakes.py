@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from running import ROOT, SAMPLE, TINY, contents, refusal, squadlab, write_vectors
 
 TRAIN = [*TINY, "--train_dir=new"]

@@ -7,13 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import ON_SAMPLE, SAMPLE, contents, refusal, succeeds, write_vectors
 
+from running import ON_SAMPLE, SAMPLE, contents, refusal, succeeds, write_vectors
 from squadlab import Reader
 from squadlab.checkpoints import tensors
 from squadlab.checkpoints.loading import load_checkpoint
+from squadlab.checkpoints.run_folder import RunFolder
+from squadlab.cli.options import parse
 from squadlab.data.tokens import Text
 from squadlab.inference.predictor import Predictor
+from squadlab.training.plan import plan_run
 
 EVAL = ["--mode=official_eval", f"--json_in_path={SAMPLE / 'dev.jsonl'}"]
 
@@ -85,8 +88,7 @@ def test_it_answers_with_the_starters_commands_and_in_an_ensemble(starter, glove
 
 def test_its_flags_json_is_a_config(starter, glove):
     flags = [f"--config={starter / 'flags.json'}", f"--glove_path={glove}", "--max_examples=8"]
-    succeeds(*ON_SAMPLE, *flags, "--train_dir=run")
-    kept = json.loads(Path("run/flags.json").read_text())
+    kept = plan_run(parse([*ON_SAMPLE, *flags], Path()).typed, RunFolder(Path("run")), Path("data")).flags()
     assert (kept["hidden_size"], kept["learning_rate"], kept["context_len"]) == (32, 0.004, 200)
 
 

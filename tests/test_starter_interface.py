@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import ROOT, SAMPLE, TINY, squadlab, succeeds, write_vectors
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from running import ROOT, SAMPLE, TINY, squadlab, succeeds, write_vectors
 from squadlab.checkpoints.run_folder import RunFolder
 from squadlab.cli.options import parse
 from squadlab.config import Config

@@ -21,7 +21,7 @@ def _window(passage: str, question: str) -> Window:
 ORDINARY = (
     _window(
         "The ferry left Tromsø in 1987. It carried 40 cars, and J. Berg was its captain. Who knew?",
-        "When did the ferry leave Tromsø?",
+        "When had the ferry left TROMSØ with its captains?",
     ),
     _window("NATO met in Oslo.", "Which of the uncharacteristically quiet cities had NATO met in?"),
 )

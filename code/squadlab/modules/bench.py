@@ -37,6 +37,7 @@ class Bench:
         }
         self.graph = tf.Graph()
         self.graph.seed = int(training)
+        self.session = open_session(self.graph)
         with self.graph.as_default(), tf.variable_scope("bench", use_resource=True):
             self._inputs = {k: tf.placeholder(tf.float32, [None, None, d]) for k, d in self._widths.items()}
             self._masks = {text: tf.placeholder(tf.bool, [None, None]) for text in ("context", "question")}
@@ -52,7 +53,6 @@ class Bench:
             self.variables = {v.op.name.removeprefix("bench/module/"): v for v in tf.global_variables()}
             self.trainable = [key for key, variable in self.variables.items() if variable.trainable]
             self._gradients = self._add_gradients() if training else {}
-        self.session = open_session(self.graph)
         self.session.run([variable.initializer for variable in self.variables.values()])
 
     def _build_graph(self) -> dict[str, tf.Tensor]:
@@ -121,7 +121,7 @@ class Bench:
 
     def outputs(self, windows: Sequence[Window], widths: tuple[int, int] = (0, 0)) -> list[Arrays]:
         """Each window's, without its padding, from one batch that is padded to at least `widths`."""
-        outputs, attention = self._run([self._outputs, self._attention], windows, widths)
+        outputs, attention = self.run([self._outputs, self._attention], windows, widths)
         rows = []
         for row, window in enumerate(windows):
             lengths = {"context": len(window), "question": len(window.question)}
@@ -136,9 +136,9 @@ class Bench:
 
     def both_passes(self, windows: Sequence[Window], scale: float = 1.0) -> tuple[Arrays, Arrays]:
         """The padded outputs, and the gradient of each variable and input that has one."""
-        return self._run((self._outputs, self._gradients), windows, (0, 0), scale)
+        return self.run((self._outputs, self._gradients), windows, (0, 0), scale)
 
-    def _run(
+    def run(
         self, fetches: Any, windows: Sequence[Window], widths: tuple[int, int], scale: float = 1.0
     ) -> Any:
         batch = Batch.of(windows, *widths)

@@ -1,0 +1,31 @@
+"""`--mode=bundle`."""
+
+import logging
+from dataclasses import asdict, replace
+
+from squadlab.checkpoints.loading import Checkpoint
+from squadlab.cli.models import load_checkpoints, named_checkpoints
+from squadlab.cli.options import Options
+from squadlab.codalab.bundle import CHECKED_QUESTIONS, require_new, write_bundle
+from squadlab.config import Reading, pick
+
+logger = logging.getLogger(__name__)
+
+
+def bundle(options: Options) -> None:
+    named_checkpoints(options)
+    folder = options.path("bundle_dir")
+    require_new(folder)
+    checkpoints = [_reading_as_asked(each, options) for each in load_checkpoints(options)]
+    folder.mkdir(parents=True, exist_ok=True)
+    write_bundle(folder, checkpoints)
+    logger.info(
+        f"Wrote {folder}. The leaderboard's command, run on it from a clean folder, answered "
+        f"{CHECKED_QUESTIONS} questions as the model does. Its submit.sh holds the commands to submit it."
+    )
+
+
+def _reading_as_asked(checkpoint: Checkpoint, options: Options) -> Checkpoint:
+    """The leaderboard's command takes no --decode or --max_answer_len, so the bundle keeps them."""
+    reading = pick(Reading, {**asdict(checkpoint.blueprint.reading), **options.typed})
+    return replace(checkpoint, blueprint=replace(checkpoint.blueprint, reading=reading))

@@ -1,0 +1,1 @@
+"""CodaLab submissions, which `docs/codalab.md` describes."""

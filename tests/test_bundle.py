@@ -1,0 +1,166 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+
+from running import ROOT, SAMPLE, TINY, refusal, squadlab
+from squadlab.checkpoints import loading
+from squadlab.codalab import bundle as bundling
+from squadlab.codalab.image import dockerfile
+from squadlab.errors import UserError
+
+LEADERBOARD = "code/main.py --mode=official_eval --json_in_path=data.json --ckpt_load_dir=best_checkpoint"
+OWN_MODULE = """
+from squadlab import BasicAttn
+
+class Mine(BasicAttn):
+    pass
+"""
+
+
+def bundle(checkpoint, folder, *flags):
+    return squadlab("--mode=bundle", f"--ckpt_load_dir={checkpoint}", f"--bundle_dir={folder}", *flags)
+
+
+def answers(checkpoint, tmp_path, *flags):
+    path = tmp_path / "answers.json"
+    files = f"--json_in_path={SAMPLE / 'dev.jsonl'}", f"--json_out_path={path}"
+    assert squadlab("--mode=official_eval", f"--ckpt_load_dir={checkpoint}", *files, *flags).status == 0
+    return json.loads(path.read_text())
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Spares a test the import of TensorFlow in a second process."""
+    monkeypatch.setattr(bundling, "_check", lambda *_: None)
+
+
+@pytest.fixture(scope="module")
+def own_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own")
+    (folder / "mine.py").write_text(OWN_MODULE)
+    flags = f"--attention={folder / 'mine.py'}:Mine", "--encoder=lstm", f"--train_dir={folder / 'run'}"
+    assert squadlab(*TINY, *flags).status == 0
+    (folder / "mine.py").unlink()
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def ensemble(tiny_run, own_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundles") / "my bundle"
+    outcome = bundle(f"{tiny_run},{own_run}", folder, "--trust_code")
+    assert outcome.status == 0, outcome.err
+    return folder
+
+
+@pytest.fixture
+def in_the_bundle(ensemble, monkeypatch):
+    """This process trusts what the bundle's code does. The bundle's own check has run that code for real."""
+    monkeypatch.setattr(loading, "BUNDLED_MODULES", ensemble / "code" / "squadlab" / "bundled_modules")
+
+
+def test_a_bundle_holds_four_things_and_no_litter(ensemble):
+    assert sorted(os.listdir(ensemble)) == ["Dockerfile", "best_checkpoint", "code", "submit.sh"]
+    assert not list(ensemble.rglob("*.pyc"))
+
+
+def test_an_ensemble_answers_as_in_the_checkout(ensemble, tiny_run, own_run, tmp_path, in_the_bundle):
+    given = answers(ensemble / "best_checkpoint", tmp_path)
+    assert given == answers(f"{tiny_run},{own_run}", tmp_path, "--trust_code")
+    files = SAMPLE / "dev.jsonl", tmp_path / "answers.json"
+    scores = subprocess.check_output([sys.executable, "-B", "-S", ensemble / "code" / "evaluate.py", *files])
+    assert set(json.loads(scores)) == {"exact_match", "f1"}
+
+
+def test_a_bundle_trusts_no_other_code(own_run, tmp_path, in_the_bundle):
+    changed = shutil.copytree(own_run / "best_checkpoint", tmp_path / "changed")
+    (changed / "modules" / "mine.py").write_text(OWN_MODULE + "raise SystemExit('it ran')\n")
+    flags = f"--json_in_path={SAMPLE / 'dev.jsonl'}", f"--json_out_path={tmp_path / 'answers.json'}"
+    assert "--trust_code" in refusal("--mode=official_eval", f"--ckpt_load_dir={changed}", *flags)
+
+
+def test_own_modules_need_the_flag_outside_their_bundle(ensemble, own_run, tmp_path):
+    for checkpoint in (own_run, ensemble / "best_checkpoint"):
+        outcome = bundle(checkpoint, tmp_path / "new")
+        assert outcome.status == 2 and "--trust_code" in outcome.err
+    assert not (tmp_path / "new").exists()
+
+
+def test_reading_flags_are_kept(tiny_run, tmp_path, unchecked):
+    assert bundle(tiny_run, tmp_path, "--max_answer_len=1").status == 0
+    given = answers(tmp_path / "best_checkpoint", tmp_path)
+    assert given == answers(tiny_run, tmp_path, "--max_answer_len=1") != answers(tiny_run, tmp_path)
+
+
+def test_a_starter_checkpoint_takes_its_vectors_along(shared, tmp_path, unchecked):
+    glove = tmp_path / "vectors.txt"
+    glove.write_text("".join(f"{w}{f' {n / 4}' * 50}\n" for n, w in enumerate(["the", "of", "is", "river"])))
+    expected = answers(shared / "starter", tmp_path, f"--glove_path={glove}")
+    assert bundle(shared / "starter", tmp_path / "new", f"--glove_path={glove}").status == 0
+    glove.unlink()
+    assert answers(tmp_path / "new" / "best_checkpoint", tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    "main, complaint",
+    [
+        ("raise SystemExit('no such library')", "fails on it: no such library"),
+        ("open('predictions.json', 'w').write('{}')", "with None, and the model with"),
+    ],
+)
+def test_a_bundle_that_fails_its_check_is_not_kept(tiny_run, tmp_path, monkeypatch, main, complaint):
+    monkeypatch.setattr(
+        bundling, "_copy_code", lambda code, _: (code.mkdir(), (code / "main.py").write_text(main))
+    )
+    outcome = bundle(tiny_run, tmp_path)
+    assert outcome.status == 1 and complaint in outcome.err
+    assert not os.listdir(tmp_path)
+
+
+def test_nothing_is_overwritten(tiny_run, tmp_path):
+    (tmp_path / "Dockerfile").write_text("mine")
+    for taken in (tmp_path, tmp_path / "Dockerfile", ROOT / "code" / "squadlab" / "new"):
+        outcome = bundle(tiny_run, taken)
+        assert outcome.status == 2 and outcome.err.startswith(f"error: --bundle_dir={taken} is in")
+    assert os.listdir(tmp_path) == ["Dockerfile"] and (tmp_path / "Dockerfile").read_text() == "mine"
+
+
+def test_the_script_gives_the_leaderboards_commands(ensemble, tmp_path):
+    for tool in ("docker", "cl"):
+        (tmp_path / tool).write_text(f'#!/bin/sh\nprintf "%s|" {tool} "$@"; echo\n')
+        (tmp_path / tool).chmod(0o755)
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    lines = subprocess.check_output(
+        ["sh", ensemble / "submit.sh", "me/qa:1"], env=path, text=True
+    ).splitlines()
+    image = "--request-docker-image|me/qa:1"
+    assert lines[1:] == [
+        "docker|push|me/qa:1|",
+        "cl|upload|code|",
+        "cl|upload|best_checkpoint|",
+        f"cl|run|--name|gen-answers|{image}|:code|:best_checkpoint|data.json:0x8f29fe|python {LEADERBOARD}|",
+        f"cl|run|--name|run-eval|{image}|:code|data.json:0x8f29fe|preds.json:gen-answers/predictions.json|"
+        "python code/evaluate.py data.json preds.json|",
+    ]
+
+
+def test_the_image_pins_what_prediction_needs_and_no_extras(ensemble):
+    text = (ensemble / "Dockerfile").read_text()
+    assert text.startswith(f"FROM python:{sys.version.split()[0]}-slim\n")
+    pins = dict(re.findall(r"'(.+)==(.+)'", text))
+    assert all(pins[name] == metadata.version(name) for name in ("numpy", "nltk", "protobuf"))
+    assert not {"jinja2", "optuna", "pytest"} & set(pins)
+
+
+def test_the_image_has_what_an_own_module_imports(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text("import math\nfrom hypothesis.extra import numpy\n")
+    assert f"'hypothesis=={metadata.version('hypothesis')}'" in dockerfile([path])
+    path.write_text("import my_helpers\n")
+    with pytest.raises(UserError, match="imports my_helpers"):
+        dockerfile([path])

@@ -1,0 +1,205 @@
+"""A researcher's own modules through the command line, and the code in the pages about modules."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+
+from running import ROOT, SAMPLE, TINY, refusal, squadlab, succeeds
+from squadlab import Reader, UserError, check_module
+from squadlab.checkpoints.run_folder import RunFolder
+from squadlab.config import Architecture, pick
+from squadlab.modules.loading import declared_settings
+from squadlab.modules.tables import TABLES, chosen
+from squadlab.presets import PRESETS
+
+EVERY_STAGE = """\
+from __future__ import annotations
+import os
+from dataclasses import dataclass, replace
+from typing import Callable
+import tensorflow.compat.v1 as tf
+from squadlab import Attended, Encoded, dense, masked_softmax
+
+os.environ["OWN_CODE_RAN"] = __file__
+
+class Capitals:
+    def build_graph(self, context, question):
+        self.capitals = tf.placeholder(tf.float32, [None, None])
+        gain = tf.get_variable("gain", [])
+        return replace(context, vectors=context.vectors + gain * self.capitals[..., None]), question
+    def feed(self, batch):
+        return {self.capitals: [[batch.words[i].istitle() for i in row] for row in batch.context]}
+
+@dataclass
+class Flat:
+    hidden_size: int
+    dropout: Callable
+    def build_graph(self, text):
+        return Encoded(dense(self.dropout(text.vectors), 2 * self.hidden_size, "d"), text.mask, text.vectors)
+
+@dataclass
+class Cool:
+    temperature: float = 1.0
+    def build_graph(self, context, question):
+        scores = tf.matmul(context.states, question.states, transpose_b=True) / self.temperature
+        summary = masked_softmax(scores, question.mask[:, None]) @ question.states
+        return Attended(context.states * summary, context.mask)
+
+class Wide:
+    def __init__(self, units=3, squash=False):
+        self.units, self.activation = units, tf.tanh if squash else None
+    def build_graph(self, attended, context, question):
+        return replace(attended, states=dense(attended.states, self.units, "d", self.activation))
+
+class Heads:
+    def build_graph(self, attended, context, question):
+        return [tf.unstack(dense(attended.states, 2, f"d{i}"), axis=2) for i in range(2)]
+"""
+CLASSES = ("Capitals", "Flat", "Cool", "Wide", "Heads")
+SETTINGS = ["--set=attention.temperature=2", "--set=Wide.units=5", "--set=modeling.squash=true"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OWN_CODE_RAN", "")
+
+
+@pytest.fixture
+def own(tmp_path):
+    """The flags of a model made only of own modules, in a file saved as Windows would."""
+    (tmp_path / "my ideas.py").write_text(EVERY_STAGE, encoding="utf-8-sig", newline="\r\n")
+    stages = [f"--{stage}=my ideas.py:{name}" for stage, name in zip(TABLES, CLASSES, strict=True)]
+    return [*TINY, *stages, *SETTINGS]
+
+
+def assert_same_weights(first, second):
+    expected, found = RunFolder(first).latest(), RunFolder(second).latest()
+    assert found.keys() == expected.keys() and found["global_step"] == 6
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name], name)
+
+
+def test_own_modules_in_every_stage_train_with_their_settings_and_resume_exactly(own, tmp_path):
+    succeeds(*own, "--train_dir=straight")
+    assert json.loads((tmp_path / "straight" / "flags.json").read_bytes())["set"] == {
+        "Cool.temperature": 2.0,
+        "Wide.units": 5,
+        "Wide.squash": True,
+    }
+    assert RunFolder(tmp_path / "straight").latest()["QAModel/modeling/0_Wide/d/weights"].shape == (16, 5)
+
+    succeeds(*own, "--train_dir=resumed", "--max_steps=2")
+    succeeds(*own, "--train_dir=resumed", "--max_steps=4")
+    assert "Wide.units" in refusal(*own, "--train_dir=resumed", "--set=Wide.units=6")
+    (tmp_path / "my ideas.py").write_text(EVERY_STAGE.replace("* summary", "+ summary"))
+    assert "my ideas.py has changed" in refusal(*own, "--train_dir=resumed")
+    (tmp_path / "my ideas.py").unlink()
+    assert "--trust_code" in refusal("--train_dir=resumed", "--max_steps=6")
+    succeeds("--train_dir=resumed", "--max_steps=6", "--trust_code")
+    assert_same_weights(tmp_path / "straight", tmp_path / "resumed")
+
+
+def test_a_checkpoint_outlives_the_file_and_runs_its_copy_only_when_trusted(own, tmp_path):
+    succeeds(*own, "--train_dir=run")
+    evaluate = ["--mode=official_eval", f"--json_in_path={SAMPLE / 'dev.jsonl'}"]
+    succeeds(*evaluate, "--ckpt_load_dir=run", "--trust_code", "--json_out_path=before.json")
+    shutil.move(tmp_path / "run" / "best_checkpoint", tmp_path / "moved")
+    shutil.rmtree(tmp_path / "run")
+    (tmp_path / "my ideas.py").unlink()
+
+    assert "--trust_code" in refusal(*evaluate, "--ckpt_load_dir=moved")
+    assert "--trust_code" in refusal(*TINY, "--init_from=moved", "--train_dir=tuned")
+    with pytest.raises(UserError, match="trust_code=True"):
+        Reader.load("moved")
+    assert "moved" not in os.environ["OWN_CODE_RAN"]
+
+    succeeds(*evaluate, "--ckpt_load_dir=moved", "--trust_code", "--json_out_path=after.json")
+    assert "moved" in os.environ["OWN_CODE_RAN"]
+    assert (tmp_path / "after.json").read_bytes() == (tmp_path / "before.json").read_bytes()
+    assert Reader.load("moved", trust_code=True).answer("Where?", "Oslo").text == "Oslo"
+    succeeds(*TINY, "--init_from=moved", "--train_dir=tuned", "--trust_code")
+
+
+@pytest.mark.parametrize(
+    ("stage", "name", "old", "new", "cause"),
+    [
+        ("input_layers", "Capitals", "batch.words[i]", "batch.word[i]", "line 16): AttributeError"),
+        ("input_layers", "Capitals", "{self.capitals:", "{} and {self.capitals:", "feed a value"),
+        ("encoder", "Flat", "(self, text)", "(self, text, mask)", "missing 1 required positional argument"),
+        ("attention", "Cool", "context.states * summary", "question.states", "states must be [B, T, D], start"),
+        ("attention", "Cool", "* summary", "* question.states", "line 31): Incompatible shapes"),
+        ("modeling", "Wide", "return replace(attended, states=", "return (", "expected Attended"),
+        ("output_layer", "Heads", "axis=2)", "axis=2)[0]", "expected (start, end)"),
+    ],
+    ids=["feed", "unfed", "signature", "length", "clash", "type", "pair"],
+)
+def test_a_fault_names_the_class_and_the_contract(stage, name, old, new, cause, own, tmp_path):
+    (tmp_path / "my ideas.py").write_text(EVERY_STAGE.replace(old, new))
+    outcome = squadlab(*own, "--train_dir=run")
+    *_, fault, contract = outcome.err.splitlines()
+    assert outcome.status == 2
+    assert fault.startswith(f"error: {name} (") and cause in fault
+    assert contract.startswith(f"The contract of --{stage} is build_graph(")
+
+
+def test_the_same_command_works_once_a_fault_is_mended(own, tmp_path):
+    (tmp_path / "my ideas.py").write_text(EVERY_STAGE.replace("* summary", "* question.states"))
+    assert squadlab(*own, "--train_dir=run").status == 2
+    (tmp_path / "my ideas.py").write_text(EVERY_STAGE)
+    succeeds(*own, "--train_dir=run")
+    assert (tmp_path / "run" / "best_checkpoint" / "modules" / "my ideas.py").read_text() == EVERY_STAGE
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        ("class Other: pass", [], "has no class Mine"),
+        ("class Mine pass", [], "SyntaxError"),
+        ("import my_helpers", [], "line 1): ModuleNotFoundError"),
+        ("class Mine:\n def __init__(self, heads): pass", [], "Mine's constructor takes 'heads'"),
+        ("class Mine:\n def __init__(self, heads=2): pass", ["--set=Mine.heads=1.5"], "must be a whole number"),
+        ("class Mine:\n def __init__(self, heads=2): pass", ["--set=attention.head=1"], "has Mine.heads"),
+    ],
+)
+def test_a_file_that_gives_no_module_is_refused_before_anything_is_written(source, flags, message, tmp_path):
+    (tmp_path / "mine.py").write_text(source)
+    assert message in refusal(*TINY, "--attention=mine.py:Mine", *flags, "--train_dir=run")
+    assert not (tmp_path / "run").exists()
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S)
+
+
+def commands(page):
+    return [shlex.split(line)[1:] for line in blocks(page, "sh")[0].replace("\\\n", "").splitlines()]
+
+
+def test_the_walk_through_runs(tmp_path):
+    attention, check, input_layer = blocks("own-modules.md", "python")
+    (tmp_path / "my_idea.py").write_text(attention + input_layer)
+    exec(check)
+    check_module("input_layers", "my_idea.py:WordLength")
+    train, show = commands("own-modules.md")
+    succeeds(*train, *TINY, "--max_steps=1", "--max_examples=8")
+    assert "QAModel/attention/keys_3/weights" in RunFolder(tmp_path / "experiments" / "my_idea").latest()
+    assert "PREDICTED ANSWER" in succeeds(*show, f"--dev_path={SAMPLE / 'dev.jsonl'}").out
+
+
+def test_the_page_of_models_lists_every_module_with_its_settings_and_each_presets_modules():
+    page = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
+    modules, presets = page.split("## Presets")
+    for stage, table in TABLES.items():
+        for name in table:
+            (settings,) = re.findall(rf"^\| `{name}` \|.*\|(.*)\|$", modules, re.M)
+            declared = [f"`{key}={value}`".lower() for key, value in declared_settings(stage, name).items()]
+            assert settings.strip() == ", ".join(declared), name
+    for preset in PRESETS.keys() - {"fast", "best", "finetune"}:
+        row = re.search(rf"^\| `{preset}` \|(.*)", presets, re.M)[1]
+        assert re.findall(r"`(\w+)`", row) == [name for _, name in chosen(pick(Architecture, PRESETS[preset]))]
