@@ -130,7 +130,11 @@ def matched(strategy, p, question, final, perspectives):
     alphas = np.array([cosine(p, q) for q in question])
     if strategy == "max_pooling":
         return np.max([f_m(p, q, perspectives) for q in question], axis=0)
-    partners = {"full": final, "attentive": alphas @ question / alphas.sum(), "max_attentive": question[alphas.argmax()]}
+    partners = {
+        "full": final,
+        "attentive": alphas @ question / alphas.sum(),
+        "max_attentive": question[alphas.argmax()],
+    }
     return f_m(p, partners[strategy], perspectives)
 
 
@@ -196,7 +200,10 @@ def highway_maxout(w, x, iterations=4, pool=4):
     """Xiong et al., equations 5 to 12."""
     u, own = x.attended, under(w, "decoder")
     size = len(own["lstm/biases"]) // 4
-    lstm = {"gates/kernel": own["lstm/weights"], "gates/bias": own["lstm/biases"] + np.repeat([0, 1, 0, 0], size)}
+    lstm = {
+        "gates/kernel": own["lstm/weights"],
+        "gates/bias": own["lstm/biases"] + np.repeat([0, 1, 0, 0], size),
+    }
 
     def maxout(z):
         return z.reshape(pool, -1).max(axis=0)

@@ -116,13 +116,17 @@ def test_each_attention_works_with_each_encoder_and_output_layer():
     session = open_session(tf.Graph())
     with session, tf.variable_scope("all", use_resource=True):
         dropout = Dropout(0.1, False, tf.constant(0, tf.int64))
-        assembly = Assembly(settings, {"hidden_size": HIDDEN, "dropout": dropout, "birnn": BiRNN(training=False)})
+        assembly = Assembly(
+            settings, {"hidden_size": HIDDEN, "dropout": dropout, "birnn": BiRNN(training=False)}
+        )
 
         def add(*names, inputs):
             return assembly.add(STAGES[names[-1]], names[-1], "-".join(names), *inputs)
 
         texts = [
-            Embedded(tf.constant(rng.normal(size=(2, size, 5)), tf.float32), tf.sequence_mask([size, 2], size))
+            Embedded(
+                tf.constant(rng.normal(size=(2, size, 5)), tf.float32), tf.sequence_mask([size, 2], size)
+            )
             for size in (7, 4)
         ]
         for encoder in TABLES["encoder"]:

@@ -141,7 +141,9 @@ def test_the_parts_of_a_step_add_up_to_the_gradient_of_one_batch(graphs):
 def test_orthogonalising_brings_singular_values_near_one_and_leaves_zero_alone(shape, precision):
     matrix = 1e-4 * np.random.default_rng(0).normal(size=shape)
     with open_session(tf.Graph()) as session:
-        found, zero = session.run([orthogonalised(tf.constant(m, tf.float32), precision) for m in (matrix, 0 * matrix)])
+        found, zero = session.run(
+            [orthogonalised(tf.constant(m, tf.float32), precision) for m in (matrix, 0 * matrix)]
+        )
     np.testing.assert_allclose(np.linalg.svd(found, compute_uv=False), 1, atol=0.35)
     assert np.sum(found * newton_schulz(matrix)) / norm([found]) / norm([newton_schulz(matrix)]) > 0.98
     assert not zero.any()

@@ -132,7 +132,13 @@ def test_a_checkpoint_outlives_the_file_and_runs_its_copy_only_when_trusted(own,
         ("input_layers", "Capitals", "batch.words[i]", "batch.word[i]", "line 16): AttributeError"),
         ("input_layers", "Capitals", "{self.capitals:", "{} and {self.capitals:", "feed a value"),
         ("encoder", "Flat", "(self, text)", "(self, text, mask)", "missing 1 required positional argument"),
-        ("attention", "Cool", "context.states * summary", "question.states", "states must be [B, T, D], start"),
+        (
+            "attention",
+            "Cool",
+            "context.states * summary",
+            "question.states",
+            "states must be [B, T, D], start",
+        ),
         ("attention", "Cool", "* summary", "* question.states", "line 31): Incompatible shapes"),
         ("modeling", "Wide", "return replace(attended, states=", "return (", "expected Attended"),
         ("output_layer", "Heads", "axis=2)", "axis=2)[0]", "expected (start, end)"),
@@ -163,7 +169,11 @@ def test_the_same_command_works_once_a_fault_is_mended(own, tmp_path):
         ("class Mine pass", [], "SyntaxError"),
         ("import my_helpers", [], "line 1): ModuleNotFoundError"),
         ("class Mine:\n def __init__(self, heads): pass", [], "Mine's constructor takes 'heads'"),
-        ("class Mine:\n def __init__(self, heads=2): pass", ["--set=Mine.heads=1.5"], "must be a whole number"),
+        (
+            "class Mine:\n def __init__(self, heads=2): pass",
+            ["--set=Mine.heads=1.5"],
+            "must be a whole number",
+        ),
         ("class Mine:\n def __init__(self, heads=2): pass", ["--set=attention.head=1"], "has Mine.heads"),
     ],
 )
@@ -202,4 +212,6 @@ def test_the_page_of_models_lists_every_module_with_its_settings_and_each_preset
             assert settings.strip() == ", ".join(declared), name
     for preset in PRESETS.keys() - {"fast", "best", "finetune"}:
         row = re.search(rf"^\| `{preset}` \|(.*)", presets, re.M)[1]
-        assert re.findall(r"`(\w+)`", row) == [name for _, name in chosen(pick(Architecture, PRESETS[preset]))]
+        assert re.findall(r"`(\w+)`", row) == [
+            name for _, name in chosen(pick(Architecture, PRESETS[preset]))
+        ]

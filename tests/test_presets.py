@@ -38,7 +38,9 @@ def sources(rows, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fifty")
     questions, vectors = folder / "questions.jsonl", folder / "vectors.txt"
     questions.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    words = sorted(set(tokenize(" ".join(f"{row['context']} {row['question']}" for row in rows).lower()).words))
+    words = sorted(
+        set(tokenize(" ".join(f"{row['context']} {row['question']}" for row in rows).lower()).words)
+    )
     matrix = np.random.default_rng(0).normal(0, 0.6, (len(words), 24)).round(3)
     lines = (" ".join(map(str, [word, *vector])) for word, vector in zip(words, matrix, strict=True))
     vectors.write_text("\n".join(lines), encoding="utf-8")

@@ -21,7 +21,8 @@ def variables():
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
 @pytest.mark.parametrize(
-    ("precision", "xla", "tolerance"), [("float32", "0", 1e-5), ("float32", "1", 1e-5), ("bfloat16", "0", 0.05)]
+    ("precision", "xla", "tolerance"),
+    [("float32", "0", 1e-5), ("float32", "1", 1e-5), ("bfloat16", "0", 0.05)],
 )
 def test_outputs_and_gradients(cell, precision, xla, tolerance, monkeypatch):
     monkeypatch.setenv("SQUADLAB_XLA", xla)
@@ -29,7 +30,10 @@ def test_outputs_and_gradients(cell, precision, xla, tolerance, monkeypatch):
     # Neither is zero at the padding, which must pass nothing on in either direction.
     inputs = rng.normal(size=(*MASK.shape, INPUTS)).astype(np.float32)
     upstream = rng.normal(size=(*MASK.shape, 2 * UNITS)).astype(np.float32)
-    with open_session(tf.Graph()) as session, tf.variable_scope("test", use_resource=True, reuse=tf.AUTO_REUSE):
+    with (
+        open_session(tf.Graph()) as session,
+        tf.variable_scope("test", use_resource=True, reuse=tf.AUTO_REUSE),
+    ):
         x, mask = tf.placeholder(tf.float32, [None, None, INPUTS]), tf.placeholder(tf.bool, [None, None])
         outputs = [
             BiRNN(tf.as_dtype(precision), training)(x, mask, UNITS, "rnn", cell) for training in (True, False)
@@ -46,7 +50,9 @@ def test_outputs_and_gradients(cell, precision, xla, tolerance, monkeypatch):
         outputs, by_hand, automatic = session.run([outputs, by_hand, automatic], {x: inputs, mask: MASK})
 
     expected = np.zeros_like(upstream)
-    expected[MASK] = np.vstack([numpy_papers.birnn(weights, inputs[i, :n], cell) for i, n in enumerate(LENGTHS)])
+    expected[MASK] = np.vstack(
+        [numpy_papers.birnn(weights, inputs[i, :n], cell) for i, n in enumerate(LENGTHS)]
+    )
     for found in outputs:
         assert found.dtype == np.float32 and not found[~MASK].any()
         np.testing.assert_allclose(found, expected, atol=tolerance)

@@ -1,6 +1,5 @@
 """`QAModel`: wires the chosen modules into one static graph, and runs it in a session of its own."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,14 +11,14 @@ from squadlab.data.batches import Batch
 from squadlab.data.vectors import Vectors
 from squadlab.errors import UserError
 from squadlab.machine import usable_precision
+from squadlab.modules.assembly import Assembly
 from squadlab.modules.contracts import Embedded
 from squadlab.modules.dropout import Dropout
 from squadlab.modules.embeddings import WordEmbedding
-from squadlab.modules.loading import blamed_on, create, with_all_settings
+from squadlab.modules.loading import with_all_settings
 from squadlab.modules.ops import PRECISION, masked_logits
 from squadlab.modules.recurrent import BiRNN
-from squadlab.modules.shapes import BROKEN_CONTRACT, held_to_contract
-from squadlab.modules.tables import label, source_file
+from squadlab.modules.tables import label
 from squadlab.sessions import open_session
 
 Weights = Mapping[str, np.ndarray]
@@ -38,7 +37,6 @@ class QAModel:
     ) -> None:
         self.architecture = with_all_settings(architecture)
         self.embedding = WordEmbedding(vectors, trained_words, architecture.unknown_vectors)
-        self._feeders: list[Any] = [self.embedding]
         self.graph = tf.Graph()
         self.graph.seed = training.seed if training else 0
         self.graph.add_to_collection(PRECISION, usable_precision(precision))
@@ -46,11 +44,12 @@ class QAModel:
         with self.graph.as_default(), tf.variable_scope("QAModel", use_resource=True):
             self.add_placeholders()
             rate, mask = (training.dropout, training.dropout_mask) if training else (0.0, "token")
-            self._provided = {
+            provided = {
                 "hidden_size": architecture.hidden_size,
                 "dropout": Dropout(rate, mask == "sequence", self.dropout_key),
                 "birnn": BiRNN(tf.as_dtype(usable_precision(precision)), training is not None),
             }
+            self._modules = Assembly(self.architecture.set, provided)
             self.build_graph(*self.add_embedding_layer())
             if training:
                 self.add_loss()
@@ -73,25 +72,21 @@ class QAModel:
         return context, question
 
     def build_graph(self, context_vectors: Embedded, question_vectors: Embedded) -> None:
-        architecture = self.architecture
+        architecture, add = self.architecture, self._modules.add
         texts = context_vectors, question_vectors
         with tf.variable_scope("input_layers"):
             for place, name in enumerate(architecture.input_layers):
-                texts = self._apply("input_layers", name, f"{place}_{label(name)}", *texts)
+                texts = add("input_layers", name, f"{place}_{label(name)}", *texts)
         with tf.variable_scope("encoder", reuse=tf.AUTO_REUSE):
             scopes = ("shared", "shared") if architecture.share_encoder else ("passage", "question")
-            context = self._apply("encoder", architecture.encoder, scopes[0], texts[0])
-            question = self._apply("encoder", architecture.encoder, scopes[1], texts[1])
-        attended = self._apply("attention", architecture.attention, "attention", context, question)
+            context = add("encoder", architecture.encoder, scopes[0], texts[0])
+            question = add("encoder", architecture.encoder, scopes[1], texts[1])
+        attended = add("attention", architecture.attention, "attention", context, question)
         self.attention_weights = attended.weights
         with tf.variable_scope("modeling"):
             for place, name in enumerate(architecture.modeling):
-                attended = self._apply(
-                    "modeling", name, f"{place}_{label(name)}", attended, context, question
-                )
-        pairs = self._apply(
-            "output_layer", architecture.output_layer, "output_layer", attended, context, question
-        )
+                attended = add("modeling", name, f"{place}_{label(name)}", attended, context, question)
+        pairs = add("output_layer", architecture.output_layer, "output_layer", attended, context, question)
         with tf.name_scope("logits"):
             self.all_logits = [[masked_logits(logits, context.mask) for logits in pair] for pair in pairs]
             self.logits = tf.stack(self.all_logits[-1], axis=1)  # [B, 2, N]: start and end
@@ -113,14 +108,6 @@ class QAModel:
             self.loss_end = tf.add_n([cross_entropy(end, self.answers[:, 1]) for _, end in self.all_logits])
             self.loss = self.loss_start + self.loss_end
 
-    def _apply(self, stage: str, name: str, scope: str, *inputs: Any) -> Any:
-        module = create(stage, name, self.architecture.set, self._provided)
-        if hasattr(module, "feed"):
-            self._feeders.append(module)
-        with tf.variable_scope(scope), blamed_on(stage, name):
-            result = module.build_graph(*inputs)
-            return held_to_contract(stage, label(name), inputs, result) if source_file(name) else result
-
     def run(self, fetches: Any, batch: Batch, dropout_key: int = 0) -> Any:
         """Evaluates tensors on a batch, on the calling thread. Several threads may call it at once."""
         feed = {
@@ -128,17 +115,14 @@ class QAModel:
             self.question_words: batch.question,
             self.answers: batch.answers,
             self.dropout_key: dropout_key,
+            **self.embedding.feed(batch),
+            **self._modules.feed(batch),
         }
-        for feeder in self._feeders:
-            feed |= feeder.feed(batch)
         try:
-            return self.session.run(fetches, feed, tf.RunOptions(inter_op_thread_pool=-1))
+            with self._modules.tracing_faults():
+                return self.session.run(fetches, feed, tf.RunOptions(inter_op_thread_pool=-1))
         except tf.errors.ResourceExhaustedError as error:
             raise MemoryError from error
-        except tf.errors.InvalidArgumentError as error:
-            if broken := re.search(f"<(\\w+ {BROKEN_CONTRACT}.*?token\\.)>", error.message):
-                raise UserError(broken[1]) from error
-            raise
 
     def initialize(self) -> None:
         self.session.run([variable.initializer for variable in self.variables.values()])

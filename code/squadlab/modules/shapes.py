@@ -11,8 +11,6 @@ import tensorflow.compat.v1 as tf
 from squadlab.modules.contracts import Attended, Embedded, Encoded
 from squadlab.modules.ops import width
 
-BROKEN_CONTRACT = "broke its contract"
-
 
 def held_to_contract(stage: str, label: str, inputs: tuple, result: Any) -> Any:
     """The module's result, with checks attached. Raises at once what is already known to be wrong."""
