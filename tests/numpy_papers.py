@@ -1,4 +1,4 @@
-"""The papers' equations in plain NumPy: one example at a time, with no padding, and loops where they are clearest.
+"""The papers' equations in plain NumPy: one example at a time, with no padding.
 
 Each module is `function(w, x, **settings) -> {name: array}`. `w` holds the variables, and `x` the stage's
 inputs, which like the outputs have the names that `squadlab.modules.bench` gives them.

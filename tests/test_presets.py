@@ -24,7 +24,7 @@ QUICK = [
 
 @pytest.fixture(scope="module")
 def rows():
-    """Fifty of the sample's questions, three to a passage. Passages are cut short, which makes steps cheap."""
+    """Fifty of the sample's questions, three to a passage. Passages are cut short, so steps are cheap."""
     passages = defaultdict(list)
     for row in map(json.loads, (SAMPLE / "train.jsonl").read_text(encoding="utf-8").splitlines()):
         passage = row["context"][: tokenize(row["context"]).ends[23]]
@@ -60,7 +60,6 @@ def test_a_preset_overfits_fifty_examples_and_answers_by_the_question(
 
     answers, by_passage = json.loads(out.read_bytes()), defaultdict(set)
     assert len(answers) == 50
-    print("EM", preset, 2 * sum(exact_match(answers[row["id"]], row["answers"]["text"]) for row in rows))
     assert np.mean([exact_match(answers[row["id"]], row["answers"]["text"]) for row in rows]) >= 0.9
     for row in rows[:48]:
         by_passage[row["context"]].add(answers[row["id"]])

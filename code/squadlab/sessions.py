@@ -13,6 +13,10 @@ def thread_count() -> int:
 
 def open_session(graph: tf.Graph) -> tf.Session:
     """Open it before building the graph: a process's first device sizes the thread pool of all the rest."""
+    return tf.Session(graph=graph, config=session_config())
+
+
+def session_config() -> tf.ConfigProto:
     cores = core_count()
     config = tf.ConfigProto(
         intra_op_parallelism_threads=1 if cores <= MAX_THREADS else cores,
@@ -22,4 +26,4 @@ def open_session(graph: tf.Graph) -> tf.Session:
     config.gpu_options.allow_growth = True
     # Grappler's rewrites cost seconds at start-up, and these graphs run no faster for them.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return tf.Session(graph=graph, config=config)
+    return config

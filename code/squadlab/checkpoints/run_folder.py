@@ -71,6 +71,8 @@ class RunFolder:
         """Records a start or a resume."""
         resuming = self.saved_run() is not None
         for folder in (self.path, self.best_prefix.parent):
+            for leftover in folder.glob("*.partial"):  # From a kill. The lock keeps other writers out.
+                leftover.unlink()
             if not resuming:  # An attempt that never saved may have had another model.
                 (folder / MODEL_FILE).unlink(missing_ok=True)
             blueprint.write(folder)

@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -26,10 +28,23 @@ def read_latest(prefix: Path) -> dict[str, np.ndarray]:
 
     path = f"{prefix}-{saved_steps(prefix)[-1]}"
     try:
-        reader = tf.train.NewCheckpointReader(path)
-        return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+        with _without_wildcards(prefix.parent) as folder:
+            reader = tf.train.NewCheckpointReader(str(folder / Path(path).name))
+            return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
     except (tf.errors.OpError, RuntimeError, ValueError, IndexError) as error:
         raise UserError(f"The checkpoint {path} is damaged or incomplete. Copy its folder again.") from error
+
+
+@contextmanager
+def _without_wildcards(folder: Path) -> Iterator[Path]:
+    """TensorFlow reads a checkpoint's path as a pattern, with no way to escape it. A link is another name."""
+    if not re.search(r"[][*?\\]", folder.as_posix()):
+        yield folder
+        return
+    with TemporaryDirectory() as temporary:
+        link = Path(temporary) / "checkpoint"
+        link.symlink_to(folder.absolute(), target_is_directory=True)
+        yield link
 
 
 def write(prefix: Path, step: int, arrays: Arrays, keep: int) -> None:

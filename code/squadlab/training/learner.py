@@ -8,13 +8,13 @@ import numpy as np
 
 from squadlab.data.batches import Batch
 from squadlab.data.stream import TrainingStream
-from squadlab.data.windows import Window
 from squadlab.modules.embeddings import TRAINED_TABLE
 from squadlab.qa_model import QAModel, Weights
 from squadlab.sessions import MAX_THREADS, thread_count
 from squadlab.training.gradients import GradientGraph, Gradients
 from squadlab.training.optimizer import Optimizer
 from squadlab.training.plan import Plan
+from squadlab.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,11 @@ class StepReport:
 
 
 class Learner:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, team: Team | None = None) -> None:
         blueprint, training = plan.blueprint, plan.config.training
         self._schedule = plan.schedule
         self._seed = training.seed
+        self._team = team
         self._stream = TrainingStream(
             plan.corpus.train,
             blueprint.reading.question_len,
@@ -72,16 +73,32 @@ class Learner:
         """Takes the step that follows the `done` before it."""
         began = time.perf_counter()
         groups = self._stream.windows(done, self._schedule.has_negatives(done))
-        parts = min(thread_count(), len(groups))
+        rank, machines = (self._team.workers.rank, len(self._team.workers)) if self._team else (0, 1)
+        local = groups[rank::machines]
+        parts = max(min(thread_count(), len(local)), 1)
 
         def compute(part: int) -> Gradients:
-            mine = groups[part::parts]
-            windows: list[Window] = [window for group in mine for window in group]
-            key = (self._seed << 32) + done * MAX_THREADS + part
-            return self._gradients.compute(Batch.of(windows), len(mine) / len(groups), key)
+            mine = local[part::parts]
+            # A worker that is left without examples must still add something: any example, times zero.
+            batch = Batch.of([window for group in mine or groups[:1] for window in group])
+            key = (self._seed << 32) + (done * machines + rank) * MAX_THREADS + part
+            return self._gradients.compute(batch, len(mine) / len(groups), key)
 
         gradients = Gradients.total(list(self._threads.map(compute, range(parts))))
+        if self._team:
+            gradients = self._team.total(gradients)
         rate = self._schedule.learning_rate(done)
         norms = self.optimizer.apply(gradients, done + 1, rate)
         loss_start, loss_end = gradients.losses.tolist()
         return StepReport(loss_start, loss_end, *norms, rate, len(groups), time.perf_counter() - began)
+
+
+def follow(plan: Plan, team: Team) -> None:
+    """The whole run of a worker that is not the chief. It writes nothing."""
+    learner, done = Learner(plan, team), 0
+    for state in team.orders():
+        if state:
+            learner.restore(state)
+            done = int(state["global_step"])
+        learner.step(done)
+        done += 1

@@ -15,9 +15,11 @@ from tqdm import tqdm
 
 from squadlab.errors import RunFailed
 from squadlab.inference.predictor import Predictor, prediction_model
+from squadlab.training.cluster import WorkerLost
 from squadlab.training.learner import Learner, StepReport
 from squadlab.training.plan import Plan
 from squadlab.training.summaries import Summaries
+from squadlab.training.team import Team
 from squadlab.training.validation import Scores, score
 
 logger = logging.getLogger(__name__)
@@ -36,12 +38,18 @@ class Best:
 class Trainer:
     """`on_evaluation(step, scores)` is called after each evaluation, and may end the run by raising."""
 
-    def __init__(self, plan: Plan, on_evaluation: Callable[[int, Scores], None] = lambda *_: None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        on_evaluation: Callable[[int, Scores], None] = lambda *_: None,
+        team: Team | None = None,
+    ) -> None:
         self._plan = plan
         self._training = plan.config.training
         self._folder = plan.folder
         self._on_evaluation = on_evaluation
-        self._learner = Learner(plan)
+        self._learner = Learner(plan, team)
+        self._team = team
         self.step = self._saved_step = 0
         self._smoothed_loss = math.nan
         self.best: Best | None = None
@@ -61,7 +69,9 @@ class Trainer:
             stack.enter_context(self._stopping_on_signals())
             self._introduce()
             summaries = stack.enter_context(
-                closing(Summaries(self._folder.path, self._learner.model.graph, self.step))
+                closing(
+                    Summaries(self._folder.path, self._learner.model.graph, self._plan.flags(), self.step)
+                )
             )
             total = self._plan.schedule.total_steps
             bar = stack.enter_context(
@@ -106,7 +116,13 @@ class Trainer:
         )
 
     def _take_step(self, summaries: Summaries, bar: tqdm) -> None:
-        report = self._learner.step(self.step)
+        try:
+            if self._team:
+                self._team.lead(self.step, self._learner.optimizer.state)
+            report = self._learner.step(self.step)
+        except WorkerLost:
+            self._save()
+            raise
         if not math.isfinite(report.loss + report.gradient_norm + report.parameter_norm):
             raise RunFailed(
                 f"The loss or its gradient is not finite at step {self.step + 1}; the saved checkpoints are "
@@ -148,6 +164,7 @@ class Trainer:
         logger.info(f"{place}, Train F1 score: {train.f1:.6f}, Train EM score: {train.exact_match:.6f}")
         logger.info(f"{place}, Dev F1 score: {dev.f1:.6f}, Dev EM score: {dev.exact_match:.6f}")
         summaries.add_scores(self.step, train, dev)
+        summaries.add_examples(self.step, self._predictor, corpus.validation)
         if not self.best or dev.exact_match > self.best.exact_match:
             self._save_best(Best(self.step, dev.exact_match, dev.f1))
         self._on_evaluation(self.step, dev)

@@ -1,0 +1,134 @@
+"""A run ends with the same weights whatever happens to it on the way."""
+
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from running import COMMAND, TINY, contents, refusal, squadlab, succeeds
+from squadlab import Reader
+from squadlab.checkpoints import tensors
+from squadlab.checkpoints.run_folder import RunFolder
+
+# Every source of state: dropout, crops, a second window, schedules, Muon, lazy tables and an average.
+RUN = [
+    *TINY,
+    "--input_layers=affixes",
+    "--set=affixes.rows=64",
+    "--hidden_size=16",
+    "--optimizer=muon",
+    "--learning_rate=0.01",
+    "--warmup_steps=5",
+    "--cooldown_share=0.5",
+    "--average_decay=0.9",
+    "--crop_lens=12",
+    "--crop_share=0.8",
+    "--shared_norm=0.3",
+    "--max_examples=24",
+    "--max_steps=48",
+    "--save_every=2",
+    "--eval_every=12",
+]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = RunFolder(tmp_path_factory.mktemp("undisturbed"))
+    succeeds(*RUN, f"--train_dir={folder.path}")
+    return folder
+
+
+def assert_same_end(found, expected):
+    for arrays, wanted in ((found.latest(), expected.latest()), (found.best(), expected.best())):
+        assert arrays.keys() == wanted.keys()
+        for name in wanted:
+            np.testing.assert_array_equal(arrays[name], wanted[name], name)
+
+
+def training(folder, steps):
+    """A real process that has taken so many steps."""
+    command = [*COMMAND, *RUN, f"--train_dir={folder}"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    lines = (line for line in process.stderr if line.startswith("epoch "))
+    for _ in range(steps):
+        next(lines)
+    return process
+
+
+def test_killed_at_random_moments_and_in_saves(undisturbed, tmp_path):
+    folder, rng = RunFolder(tmp_path / "run [1]"), random.Random(0)
+    for place in (folder.path, None, folder.best_prefix.parent):
+        with training(folder.path, 3) as process:
+            if not place:
+                time.sleep(rng.uniform(0, 0.1))
+            while place and not (place / ".saving").exists():
+                assert process.poll() is None
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+        assert folder.latest()["global_step"] < 48
+    assert "Resuming" in succeeds(*RUN, f"--train_dir={folder.path}").err
+    assert_same_end(folder, undisturbed)
+    assert not [*folder.path.rglob(".saving"), *folder.path.rglob("*.partial")]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_a_second_run_is_kept_out(number, undisturbed, tmp_path):
+    folder = RunFolder(tmp_path)
+    with training(tmp_path, 1) as process:
+        process.send_signal(signal.SIGSTOP)
+        try:
+            assert "Another run is using" in refusal(*RUN, f"--train_dir={tmp_path}")
+        finally:
+            process.send_signal(number)
+            process.send_signal(signal.SIGCONT)
+        last_line = process.stderr.read().splitlines()[-1]
+    assert process.returncode == 128 + number
+    step = folder.latest()["global_step"]
+    assert last_line == f"Stopped and saved at step {step}. Run the same command to resume."
+    assert folder.best()
+    succeeds(*RUN, f"--train_dir={tmp_path}")
+    assert_same_end(folder, undisturbed)
+
+
+def test_a_save_without_room_keeps_the_checkpoints(undisturbed, tmp_path, monkeypatch):
+    folder, write, limits = RunFolder(tmp_path), tensors.write, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def write_until_full(prefix, step, *rest, **more):
+        """The system itself refuses the bytes, part of the way through the file."""
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]) if step == 16 else limits)
+        try:
+            write(prefix, step, *rest, **more)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tensors, "write", write_until_full)
+        outcome = squadlab(*RUN, f"--train_dir={tmp_path}")
+    assert outcome.status == 1
+    assert outcome.err.splitlines()[-1].startswith(
+        f"error: Could not save step 16 in {tmp_path}: File too large"
+    )
+    assert (folder.latest()["global_step"], folder.best()["global_step"]) == (14, 12)
+    assert Reader.load(tmp_path).answer("Where?", "In Oslo.").text
+    succeeds(*RUN, f"--train_dir={tmp_path}")
+    assert_same_end(folder, undisturbed)
+
+
+def test_a_loss_that_is_not_finite_ends_the_run_and_keeps_the_checkpoints(tiny_run, tmp_path):
+    folder = shutil.copytree(tiny_run, tmp_path / "run")
+    saved = {path: data for path, data in contents(folder).items() if ".ckpt" in path.name}
+    outcome = squadlab(f"--train_dir={folder}", "--max_steps=20", "--learning_rate=1e30", "--save_every=1")
+    assert outcome.status == 1 and "not finite at step 7" in outcome.err
+    assert saved == {path: data for path, data in contents(folder).items() if ".ckpt" in path.name}
+
+
+def test_a_worse_model_never_replaces_the_best(tiny_run, tmp_path):
+    folder = RunFolder(shutil.copytree(tiny_run, tmp_path / "run"))
+    folder.save_best(6, {**folder.best(), "dev_exact_match": np.array(0.99)})
+    succeeds(f"--train_dir={folder.path}", "--max_steps=8")
+    assert (folder.latest()["global_step"], folder.best()["global_step"]) == (8, 6)
