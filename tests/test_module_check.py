@@ -63,7 +63,7 @@ BROKEN_ATTENTION = {
     "last row as last token": (giving("c.states * q.states[:, -1:]"), "the question's padding changes"),
     "mean over the batch": (giving("c.states - tf.reduce_mean(q.states[:, :1], 0)"), "batch mates change"),
     "bare norm": (
-        giving("c.states * tf.sqrt(tf.reduce_sum(dense(c.states, 4, 'd') ** 2, 2, True))"),
+        giving("c.states + tf.sqrt(tf.reduce_sum(dense(c.states, 4, 'd') ** 2, 2, True))"),
         "the gradient of d/weights is not finite for zero vectors",
     ),
     "bare division": (

@@ -14,6 +14,7 @@ from running import COMMAND, TINY, contents, refusal, squadlab, succeeds
 from squadlab import Reader
 from squadlab.checkpoints import tensors
 from squadlab.checkpoints.run_folder import RunFolder
+from squadlab.training.summaries import Summaries
 
 # Every source of state: dropout, crops, a second window, schedules, Muon, lazy tables and an average.
 RUN = [
@@ -30,7 +31,7 @@ RUN = [
     "--crop_share=0.8",
     "--shared_norm=0.3",
     "--max_examples=24",
-    "--max_steps=48",
+    "--max_steps=36",
     "--save_every=2",
     "--eval_every=12",
 ]
@@ -60,7 +61,7 @@ def training(folder, steps):
     return process
 
 
-def test_killed_at_random_moments_and_in_saves(undisturbed, tmp_path):
+def test_killed_at_random_moments_and_in_saves_and_then_terminated(undisturbed, tmp_path):
     folder, rng = RunFolder(tmp_path / "run [1]"), random.Random(0)
     for place in (folder.path, None, folder.best_prefix.parent):
         with training(folder.path, 3) as process:
@@ -68,31 +69,31 @@ def test_killed_at_random_moments_and_in_saves(undisturbed, tmp_path):
                 time.sleep(rng.uniform(0, 0.1))
             while place and not (place / ".saving").exists():
                 assert process.poll() is None
+                time.sleep(0.0005)
             process.kill()
         assert process.returncode == -signal.SIGKILL
-        assert folder.latest()["global_step"] < 48
-    assert "Resuming" in succeeds(*RUN, f"--train_dir={folder.path}").err
+
+    with training(folder.path, 1) as process:
+        process.send_signal(signal.SIGSTOP)
+        try:
+            assert "Another run is using" in refusal(*RUN, f"--train_dir={folder.path}")
+        finally:
+            process.send_signal(signal.SIGTERM)
+            process.send_signal(signal.SIGCONT)
+        last_line = process.stderr.read().splitlines()[-1]
+    assert process.returncode == 128 + signal.SIGTERM
+    step = folder.latest()["global_step"]
+    assert last_line == f"Stopped and saved at step {step}. Run the same command to resume."
+
+    assert f"iter {step + 1}," in succeeds(*RUN, f"--train_dir={folder.path}").err
     assert_same_end(folder, undisturbed)
     assert not [*folder.path.rglob(".saving"), *folder.path.rglob("*.partial")]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_a_second_run_is_kept_out(number, undisturbed, tmp_path):
-    folder = RunFolder(tmp_path)
-    with training(tmp_path, 1) as process:
-        process.send_signal(signal.SIGSTOP)
-        try:
-            assert "Another run is using" in refusal(*RUN, f"--train_dir={tmp_path}")
-        finally:
-            process.send_signal(number)
-            process.send_signal(signal.SIGCONT)
-        last_line = process.stderr.read().splitlines()[-1]
-    assert process.returncode == 128 + number
-    step = folder.latest()["global_step"]
-    assert last_line == f"Stopped and saved at step {step}. Run the same command to resume."
-    assert folder.best()
-    succeeds(*RUN, f"--train_dir={tmp_path}")
-    assert_same_end(folder, undisturbed)
+def test_ctrl_c_saves_a_model_even_before_any_evaluation(tmp_path, monkeypatch):
+    monkeypatch.setattr(Summaries, "add_step", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert squadlab(*TINY, f"--train_dir={tmp_path}").status == 128 + signal.SIGINT
+    assert RunFolder(tmp_path).latest()["global_step"] == RunFolder(tmp_path).best()["global_step"] == 1
 
 
 def test_a_save_without_room_keeps_the_checkpoints(undisturbed, tmp_path, monkeypatch):

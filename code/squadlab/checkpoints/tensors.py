@@ -75,7 +75,7 @@ def write(prefix: Path, step: int, arrays: Arrays, keep: int) -> None:
         cause = (
             error.strerror
             if isinstance(error, OSError)
-            else error.message.splitlines()[-1].rpartition("; ")[2]
+            else error.message.rpartition("; ")[2].splitlines()[0]
         )
         raise RunFailed(
             f"Could not save step {step} in {prefix.parent}: {cause}. Make room and run again."

@@ -17,13 +17,12 @@ from squadlab.data.examples import Example
 from squadlab.data.tokens import Text, tokenize
 from squadlab.data.windows import Window, central_parts, covering_windows
 from squadlab.inference.decoding import Answer, independent_span, joint_spans
+from squadlab.machine import compiles_loops
 from squadlab.qa_model import QAModel
 from squadlab.sessions import thread_count
 
 BATCH_ROWS = 32
 CHUNK_TOKENS = 2_000_000  # Windows are sorted by length within this many passage tokens, which bounds memory.
-# A lone window is padded to these, so that everyday questions all have one shape, compiled once.
-LONE_WIDTHS = 320, 32
 
 
 @dataclass(frozen=True)
@@ -112,16 +111,15 @@ class Predictor:
 
     def _logits(self, windows: list[Window], bar: tqdm | None, questions: int) -> list[np.ndarray]:
         """[models, 2, padded tokens] for each window."""
-        rows, widths = (BATCH_ROWS, ()) if len(windows) > 4 else (1, LONE_WIDTHS)
+        rows, widths = (BATCH_ROWS, ()) if len(windows) > 4 else (1, _lone_widths())
         order = sorted(
             range(len(windows)), key=lambda i: (standard_length(len(windows[i])), len(windows[i].question))
         )
         batches = [order[i : i + rows] for i in range(0, len(order), rows)]
 
         def run(members: list[int]) -> np.ndarray:
-            batch = Batch.of(
-                [windows[i] for i in (members * rows)[:rows]], *widths
-            )  # Always full: few shapes.
+            filled = (members * rows)[:rows]  # Always full, so that there are few shapes to compile.
+            batch = Batch.of([windows[i] for i in filled], *widths)
             return np.stack([model.run(model.logits, batch) for model in self.models], axis=1)
 
         logits: dict[int, np.ndarray] = {}
@@ -143,10 +141,15 @@ class Predictor:
         windows = covering_windows(prediction.passage, prediction.question, self.reading.context_len)
         first, _ = prediction.spans()[0]
         window = min(windows, key=lambda each: abs((each.start + each.stop) / 2 - first))
-        weights = self.models[0].run(self.models[0].attention_weights, Batch.of([window], *LONE_WIDTHS))
+        weights = self.models[0].run(self.models[0].attention_weights, Batch.of([window], *_lone_widths()))
         return window, {
             name: each[0, : len(window), : len(window.question)] for name, each in weights.items()
         }
+
+
+def _lone_widths() -> tuple[int, int]:
+    """A lone window is padded to these, so that everyday questions all have one shape, compiled once."""
+    return (320, 32) if compiles_loops() else (0, 0)
 
 
 def _mean_distribution(logits: np.ndarray) -> np.ndarray:

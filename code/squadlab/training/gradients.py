@@ -15,9 +15,7 @@ from squadlab.qa_model import QAModel
 class Gradients:
     losses: np.ndarray  # Of the start and of the end
     dense: np.ndarray  # Every variable's but the tables', end to end
-    tables: list[
-        tuple[np.ndarray, np.ndarray]
-    ]  # Each look-up table's rows, which may repeat, and their values
+    tables: list[tuple[np.ndarray, np.ndarray]]  # Each look-up table's rows (which may repeat) and values
 
     @classmethod
     def total(cls, parts: Sequence["Gradients"]) -> "Gradients":
