@@ -12,24 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from commands import ROOT, squadlab
+from plans import EXPERIMENTS, SETS
 from records import RESULTS, Record, describe_machine
 
 from squadlab import metrics
 from squadlab.atomic import write_json
 from squadlab.data.questions import find_split, read_examples, read_predictions
 
-SETS: dict[str, dict[str, str]] = {
-    "headline": {
-        "fast": "--preset=fast",
-        "fast_seed1": "--preset=fast --seed=1",
-        "fast_seed2": "--preset=fast --seed=2",
-    },
-}
-EXPERIMENTS = {name: flags for each in SETS.values() for name, flags in each.items()}
-
 
 def run(name: str, data_dir: Path) -> Record:
-    folder, flags = ROOT / "experiments" / name, shlex.split(EXPERIMENTS[name])
+    folder, flags = ROOT / "experiments" / name, shlex.split(EXPERIMENTS[name].flags)
     training = squadlab(f"--train_dir={folder}", f"--data_dir={data_dir}", *flags)
     starts = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
     log = (folder / "log.txt").read_text()

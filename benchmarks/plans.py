@@ -1,0 +1,52 @@
+"""The published experiments, in named sets."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Experiment:
+    flags: str
+    paper: str = ""  # Its EM / F1
+
+
+def _paper(preset: str, paper: str, more: str = "") -> Experiment:
+    return Experiment(f"--preset={preset} --embedding_size=50 --print_every=100 {more}".strip(), paper)
+
+
+def _idea(change: str) -> Experiment:
+    return Experiment(f"--preset=fast {change}")
+
+
+def _matching(strategy: str) -> Experiment:
+    return _idea(f"--attention=bifocal --set bifocal.keep_states=true --set bifocal.matching={strategy}")
+
+
+SETS = {
+    "headline": {
+        "fast": Experiment("--preset=fast"),
+        "fast_seed1": Experiment("--preset=fast --seed=1"),
+        "fast_seed2": Experiment("--preset=fast --seed=2"),
+        "best": Experiment("--preset=best"),
+    },
+    "papers": {
+        "baseline": _paper("baseline", "34.90 / 43.93", "--max_steps=6000 --eval_every=1000"),
+        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", "--max_steps=6000 --eval_every=1000"),
+        "coattention": _paper("coattention", "50.20 / 64.90", "--max_steps=6000 --eval_every=1000"),
+        "bifocal_base": _paper("bifocal_base", "16.00 / 19.63", "--eval_every=3000"),
+        "bifocal_macro": _paper("bifocal_macro", "15.00 / 25.06", "--eval_every=3000"),
+        "bifocal_filter": _paper("bifocal_filter", "24.00 / 38.22", "--eval_every=3000"),
+        "bifocal_micro": _paper("bifocal_micro", "29.18 / 40.98", "--eval_every=3000"),
+        "bifocal": _paper("bifocal", "37.88 / 51.41", "--eval_every=3000"),
+    },
+    "ideas": {
+        "with_coattention": _idea("--attention=coattention"),
+        "with_bifocal": _matching("full"),
+        "with_max_pooling": _matching("max_pooling"),
+        "with_attentive": _matching("attentive"),
+        "with_max_attentive": _matching("max_attentive"),
+        "with_bidaf": _idea("--attention=bidaf"),
+        "with_char_cnn": _idea("--input_layers=char_cnn,affixes,match_features"),
+        "with_highway_maxout": _idea("--output_layer=highway_maxout"),
+    },
+}
+EXPERIMENTS = {name: experiment for each in SETS.values() for name, experiment in each.items()}
