@@ -56,7 +56,9 @@ def _scores(set_name: str, records: dict[str, Record]) -> str:
 
 
 def _spread(records: dict[str, Record]) -> str:
-    scores = [record["joint"]["f1"] for name, record in records.items() if re.fullmatch(r"fast(_seed\d)?", name)]
+    scores = [
+        record["joint"]["f1"] for name, record in records.items() if re.fullmatch(r"fast(_seed\d)?", name)
+    ]
     return (
         f"Over {len(scores)} seeds, `fast` has a mean of {statistics.mean(scores):.2f} F1, "
         f"with a standard deviation of {statistics.stdev(scores):.2f}."

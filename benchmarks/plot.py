@@ -21,7 +21,9 @@ def plot(records: list[Record]) -> str:
     for record in records:
         x, y = _x(record["seconds"] / 60), _y(record["joint"]["f1"])
         named = not record["name"].startswith(("with_", "fast_"))
-        parts.append(f'<circle cx="{x}" cy="{y}" r="4" stroke="#1f5fa8" fill="{"#1f5fa8" if named else "none"}"/>')
+        parts.append(
+            f'<circle cx="{x}" cy="{y}" r="4" stroke="#1f5fa8" fill="{"#1f5fa8" if named else "none"}"/>'
+        )
         parts += [_text(x + 7, y - 6, record["name"])] * named
     font = 'font-family="sans-serif" font-size="12"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" {font}>'
