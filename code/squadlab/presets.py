@@ -73,6 +73,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "num_epochs": 5,
     },
     "fast": _FAST,
+    "best": _FAST
+    | {
+        "modeling": ("question_blend", "residual", "self_attention", "residual"),
+        "set": {},
+        "hidden_size": 96,
+        "learning_rate": 0.004,
+        "dropout": 0.13,
+        "num_epochs": 14,
+        "eval_every": 10000,
+    },
     # The default with --init_from. It names no architecture, so it suits any checkpoint.
     "finetune": {
         "batch_size": 16,
