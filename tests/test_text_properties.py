@@ -129,3 +129,9 @@ def test_every_answer_is_a_slice_of_its_passage(reader, pairs):
             assert answer.text == context[answer.start : answer.end] == answer.text.strip()
             assert bool(answer.text) == (has_tokens(question) and has_tokens(context))
             assert 0 <= answer.score <= 1
+
+
+def test_a_long_text_is_not_stopped_by_nltks_limit_on_one_search(monkeypatch):
+    redos = pytest.importorskip("nltk.redos")
+    monkeypatch.setattr(redos, "DEFAULT_TIMEOUT", 0.1)
+    assert len(tokenize("The pump's seal, " * 100_000)) == 600_000

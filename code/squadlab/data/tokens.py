@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 from dataclasses import dataclass
-from itertools import chain
+from functools import lru_cache
 
 import numpy as np
 from nltk.tokenize import RegexpTokenizer
@@ -56,9 +56,21 @@ class Text:
 
 def tokenize(source: str) -> Text:
     """Runs of letters and digits, and every other visible character alone. Marks stay with their letter."""
-    spans = list(_TOKENIZER.span_tokenize(source.translate(_STAND_INS)))
-    offsets = np.fromiter(chain.from_iterable(spans), np.int32)
-    return Text(source, [sys.intern(source[start:end]) for start, end in spans], offsets[::2], offsets[1::2])
+    outline = b" ".join(map(_outline, source.translate(_STAND_INS).split(" ")))
+    codes = np.frombuffer(outline + b" ", np.uint8)
+    starts = np.flatnonzero(codes == ord("^"))
+    ends = np.flatnonzero((codes[:-1] != ord(" ")) & (codes[1:] != ord("-"))) + 1
+    words = [sys.intern(source[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    return Text(source, words, starts.astype(np.int32), ends.astype(np.int32))
+
+
+@lru_cache(maxsize=4096)
+def _outline(stand_ins: str) -> bytes:
+    """Marks where tokens start: "aaa.a" -> b"^--^^".
+
+    NLTK gets what lies between two spaces, because few such shapes differ and it gives up on a long text.
+    """
+    return b"".join(b"^".ljust(len(token), b"-") for token in _TOKENIZER.tokenize(stand_ins))
 
 
 def has_tokens(source: str) -> bool:

@@ -69,7 +69,7 @@ class Corpus:
             texts = _spread(texts, 20_000)
         else:
             texts += dict.fromkeys(example.context for example in self.train)
-        counts = Counter(tokenize("\n".join(texts).lower()).words)
+        counts = Counter(word for text in texts for word in tokenize(text.lower()).words)
         return [
             word for word, _ in counts.most_common(QUESTION_WORDS if train_vectors == "question" else None)
         ]
