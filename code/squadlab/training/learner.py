@@ -16,6 +16,10 @@ from squadlab.training.optimizer import Optimizer
 from squadlab.training.plan import Plan
 from squadlab.training.team import Team
 
+LONG_WINDOW = (
+    320  # A batch with more tokens than this in a window is cut into more parts, to need less memory.
+)
+
 
 @dataclass(frozen=True)
 class StepReport:
@@ -75,7 +79,8 @@ class Learner:
         groups = self._stream.windows(done, self._schedule.has_negatives(done))
         rank, machines = (self._team.workers.rank, len(self._team.workers)) if self._team else (0, 1)
         local = groups[rank::machines]
-        parts = max(min(thread_count(), len(local)), 1)
+        is_long = any(len(group[0]) > LONG_WINDOW for group in local)
+        parts = max(min(MAX_THREADS if is_long else thread_count(), len(local)), 1)
 
         def compute(part: int) -> Gradients:
             mine = local[part::parts]
