@@ -16,9 +16,8 @@ from squadlab.training.optimizer import Optimizer
 from squadlab.training.plan import Plan
 from squadlab.training.team import Team
 
-LONG_WINDOW = (
-    320  # A batch with more tokens than this in a window is cut into more parts, to need less memory.
-)
+# A batch with more tokens than this in a window is cut into more parts, to need less memory.
+LONG_WINDOW = 320
 
 
 @dataclass(frozen=True)
