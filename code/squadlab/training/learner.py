@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squadlab.data.batches import Batch
+from squadlab.data.batches import Batch, standard_length
 from squadlab.data.stream import TrainingStream
+from squadlab.data.windows import Window
 from squadlab.modules.embeddings import TRAINED_TABLE
 from squadlab.qa_model import QAModel, Weights
-from squadlab.sessions import MAX_THREADS, thread_count
+from squadlab.sessions import thread_count
 from squadlab.training.gradients import GradientGraph, Gradients
 from squadlab.training.optimizer import Optimizer
 from squadlab.training.plan import Plan
 from squadlab.training.team import Team
 
-# A batch with more tokens than this in a window is cut into more parts, to need less memory.
-LONG_WINDOW = 320
+PART_TOKENS = 10_240  # The most that a core takes at once, padding included. It bounds a step's memory.
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,13 @@ class Learner:
         groups = self._stream.windows(done, self._schedule.has_negatives(done))
         rank, machines = (self._team.workers.rank, len(self._team.workers)) if self._team else (0, 1)
         local = groups[rank::machines]
-        is_long = any(len(group[0]) > LONG_WINDOW for group in local)
-        parts = max(min(MAX_THREADS if is_long else thread_count(), len(local)), 1)
+        parts = part_count(local, thread_count())
 
         def compute(part: int) -> Gradients:
             mine = local[part::parts]
             # A worker that is left without examples must still add something: any example, times zero.
             batch = Batch.of([window for group in mine or groups[:1] for window in group])
-            key = (self._seed << 32) + (done * machines + rank) * MAX_THREADS + part
+            key = int(np.random.default_rng([self._seed, done, rank, part]).integers(2**63))
             return self._gradients.compute(batch, len(mine) / len(groups), key)
 
         gradients = Gradients.total(list(self._threads.map(compute, range(parts))))
@@ -95,6 +94,15 @@ class Learner:
         norms = self.optimizer.apply(gradients, done + 1, rate)
         loss_start, loss_end = gradients.losses.tolist()
         return StepReport(loss_start, loss_end, *norms, rate, len(groups), time.perf_counter() - began)
+
+
+def part_count(groups: list[list[Window]], threads: int) -> int:
+    """One for each thread, doubled until they are small enough: few counts mean few shapes to compile."""
+    lengths = [len(window) for group in groups for window in group]
+    tokens, parts = len(lengths) * standard_length(max(lengths, default=0)), threads
+    while tokens > parts * PART_TOKENS:
+        parts *= 2
+    return max(min(parts, len(groups)), 1)
 
 
 def follow(plan: Plan, team: Team) -> None:
