@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from squadlab.config import Sources
@@ -69,7 +70,9 @@ class Corpus:
             texts = _spread(texts, 20_000)
         else:
             texts += dict.fromkeys(example.context for example in self.train)
-        counts = Counter(word for text in texts for word in tokenize(text.lower()).words)
+        # A call costs as much as a short question's words do, so texts are tokenized a hundred at a time.
+        joined = (" ".join(texts[i : i + 100]) for i in range(0, len(texts), 100))
+        counts = Counter(chain.from_iterable(tokenize(text.lower()).words for text in joined))
         return [
             word for word, _ in counts.most_common(QUESTION_WORDS if train_vectors == "question" else None)
         ]
