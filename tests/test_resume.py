@@ -26,6 +26,7 @@ RUN = [
     "--learning_rate=0.01",
     "--warmup_steps=5",
     "--cooldown_share=0.5",
+    "--word_dropout=0.1",
     "--average_decay=0.9",
     "--crop_lens=12",
     "--crop_share=0.8",

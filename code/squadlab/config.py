@@ -78,6 +78,7 @@ class Training:
     max_gradient_norm: float = flag(5.0, "gradients are clipped to this global norm; 0: not clipped")
     dropout: float = flag(0.15, "share of units dropped", below=1)
     dropout_mask: str = flag("token", "a new mask for each token or sequence", choices=("token", "sequence"))
+    word_dropout: float = flag(0.0, "share of tokens whose word vector is replaced by zeros", below=1)
     average_decay: float = flag(0.0, "predict with a moving average of the weights; 0: don't", below=1)
     crop_lens: tuple[int, ...] = flag(
         (), "train on this many tokens around the answer; several: in turn", least=1

@@ -44,9 +44,11 @@ class QAModel:
         with self.graph.as_default(), tf.variable_scope("QAModel", use_resource=True):
             self.add_placeholders()
             rate, mask = (training.dropout, training.dropout_mask) if training else (0.0, "token")
+            self._dropout = Dropout(rate, mask == "sequence", self.dropout_key)
+            self._word_dropout = training.word_dropout if training else 0.0
             provided = {
                 "hidden_size": architecture.hidden_size,
-                "dropout": Dropout(rate, mask == "sequence", self.dropout_key),
+                "dropout": self._dropout,
                 "birnn": BiRNN(tf.as_dtype(usable_precision(precision)), training is not None),
             }
             self._modules = Assembly(self.architecture.set, provided)
@@ -66,7 +68,7 @@ class QAModel:
         with tf.variable_scope("embeddings"):
             vectors = self.embedding.build_graph()  # [W, E]
             context, question = (
-                Embedded(tf.gather(vectors, words), words > 0)
+                Embedded(self._dropout.whole_tokens(tf.gather(vectors, words), self._word_dropout), words > 0)
                 for words in (self.context_words, self.question_words)
             )
         return context, question

@@ -1,5 +1,7 @@
 """Dropout without hidden state, so that a resumed run draws the masks that it would have drawn."""
 
+from typing import Any
+
 import tensorflow.compat.v1 as tf
 
 from squadlab.modules.ops import width
@@ -17,12 +19,21 @@ class Dropout:
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         if not self._rate:
             return x
-        self._call_sites += 1
         with tf.name_scope("dropout"):
             one_mask = self._per_sequence and x.shape.rank == 3
             shape = [tf.shape(x)[0], 1, width(x)] if one_mask else tf.shape(x)
-            seed = tf.stack([self._key, tf.constant(self._call_sites, tf.int64)])
-            noise = tf.random.stateless_uniform(shape, seed, alg="philox")
-            # floor(noise + keep) is 1 with probability keep, and is much faster than a comparison and a cast.
-            keep = 1.0 - self._rate
-            return x * tf.stop_gradient(tf.minimum(tf.floor(noise + keep), 1.0) / keep)
+            return x * tf.stop_gradient(self._mask(shape, self._rate) / (1.0 - self._rate))
+
+    def whole_tokens(self, x: tf.Tensor, rate: float) -> tf.Tensor:
+        """Zeroes tokens of [B, T, D]. The rest are not scaled up, since no token stands in for another."""
+        if not rate:
+            return x
+        with tf.name_scope("word_dropout"):
+            return x * tf.stop_gradient(self._mask(tf.shape(x)[:2], rate)[..., None])
+
+    def _mask(self, shape: Any, rate: float) -> tf.Tensor:
+        self._call_sites += 1
+        seed = tf.stack([self._key, tf.constant(self._call_sites, tf.int64)])
+        noise = tf.random.stateless_uniform(shape, seed, alg="philox")
+        # floor(noise + keep) is 1 with probability keep, and is much faster than a comparison and a cast.
+        return tf.minimum(tf.floor(noise + (1.0 - rate)), 1.0)

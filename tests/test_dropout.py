@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+from squadlab.config import Architecture, Training
+from squadlab.data.batches import Batch
+from squadlab.data.vectors import Vectors
+from squadlab.module_check import WINDOWS
+from squadlab.modules.dropout import Dropout
+from squadlab.qa_model import QAModel
+from squadlab.sessions import open_session
+
+
+def of_ones(build, per_sequence=False, key=0):
+    with open_session(tf.Graph()) as session:
+        dropout = Dropout(0.25, per_sequence, tf.constant(key, tf.int64))
+        return session.run(build(dropout, tf.ones([100, 100, 100])))
+
+
+@pytest.mark.parametrize("per_sequence", [False, True])
+def test_dropout_zeroes_its_share_and_keeps_the_mean(per_sequence):
+    x = of_ones(lambda dropout, x: dropout(x), per_sequence)
+    assert np.unique(x) == pytest.approx([0, 4 / 3])
+    assert x.mean() == pytest.approx(1, abs=0.02)
+    assert (x == x[:, :1]).all() == per_sequence
+
+
+def test_a_mask_depends_on_the_key_and_the_call_alone():
+    (first, second), (again, _), (other, _) = (
+        of_ones(lambda dropout, x: [dropout(x), dropout(x)], key=key) for key in (1, 1, 2)
+    )
+    assert (first == again).all()
+    assert (first != second).any() and (first != other).any()
+
+
+def test_word_dropout_zeroes_whole_tokens_and_leaves_the_rest():
+    x = of_ones(lambda dropout, x: dropout.whole_tokens(x, 0.4))
+    assert np.unique(x).tolist() == [0, 1]
+    assert (x == x[..., :1]).all()
+    assert x.mean() == pytest.approx(0.6, abs=0.02)
+
+
+@pytest.mark.parametrize("rate", [0, 0.5])
+def test_the_flag_reaches_the_model(rate):
+    batch = Batch.of(WINDOWS)
+    matrix = np.random.default_rng(0).normal(size=(len(batch.words) + 1, 5)).astype(np.float32)
+    training = Training(dropout=0, word_dropout=rate)
+    model = QAModel(Architecture(hidden_size=4), Vectors(batch.words[1:], matrix), training=training)
+    model.initialize()
+    first, second = (model.run(model.logits, batch, key) for key in (1, 2))
+    assert (first != second).any() == bool(rate)
