@@ -1,7 +1,10 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
+from running import TINY, succeeds
 from squadlab.config import Architecture, Training
 from squadlab.data.batches import Batch
 from squadlab.data.vectors import Vectors
@@ -9,6 +12,7 @@ from squadlab.module_check import WINDOWS
 from squadlab.modules.dropout import Dropout
 from squadlab.qa_model import QAModel
 from squadlab.sessions import open_session
+from squadlab.training.gradients import GradientGraph
 
 
 def of_ones(build, per_sequence=False, key=0):
@@ -49,3 +53,10 @@ def test_the_flag_reaches_the_model(rate):
     model.initialize()
     first, second = (model.run(model.logits, batch, key) for key in (1, 2))
     assert (first != second).any() == bool(rate)
+
+
+def test_every_part_of_every_step_has_a_key_of_its_own(tmp_path):
+    with mock.patch.object(GradientGraph, "compute", autospec=True, side_effect=GradientGraph.compute) as spy:
+        succeeds(*TINY, f"--train_dir={tmp_path}")
+    keys = [call.args[-1] for call in spy.call_args_list]
+    assert len(set(keys)) == len(keys) >= 6

@@ -134,3 +134,12 @@ def test_a_worse_model_never_replaces_the_best(tiny_run, tmp_path):
     folder.save_best(6, {**folder.best(), "dev_exact_match": np.array(0.99)})
     succeeds(f"--train_dir={folder.path}", "--max_steps=8")
     assert (folder.latest()["global_step"], folder.best()["global_step"]) == (8, 6)
+
+
+def test_the_best_checkpoint_holds_the_average_and_the_latest_holds_both(tmp_path):
+    succeeds(*TINY, "--average_decay=0.9", f"--train_dir={tmp_path}")
+    latest, best = RunFolder(tmp_path).latest(), RunFolder(tmp_path).best()
+    averaged = [name for name in best if f"{name}/average" in latest]
+    assert any((best[name] != latest[name]).any() for name in averaged)
+    for name in averaged:
+        np.testing.assert_array_equal(best[name], latest[f"{name}/average"])

@@ -45,6 +45,15 @@ def test_each_example_comes_once_an_epoch_in_an_order_of_that_epoch_and_seed():
     assert all(Counter(order) == Counter(each.id for each in EXAMPLES) for order in orders)
 
 
+def test_the_batches_of_one_epoch_are_not_those_of_the_next():
+    source = stream()
+    batches = {
+        frozenset(example_of(window).id for (window,) in source.windows(step))
+        for step in range(2 * source.steps_per_epoch)
+    }
+    assert len(batches) > 1.5 * source.steps_per_epoch
+
+
 def test_a_step_does_not_depend_on_the_steps_read_before_it():
     source = stream(size=12)
     in_order = [summary(source.windows(step, True)) for step in range(2 * source.steps_per_epoch)]
