@@ -79,9 +79,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "set": {},
         "hidden_size": 96,
         "learning_rate": 0.004,
-        "dropout": 0.13,
-        "num_epochs": 14,
-        "eval_every": 10000,
+        "dropout": 0.15,
+        "word_dropout": 0.15,
+        "num_epochs": 16,
+        "eval_every": 20000,
     },
     # The default with --init_from. It names no architecture, so it suits any checkpoint.
     "finetune": {
