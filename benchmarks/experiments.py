@@ -5,7 +5,6 @@ python benchmarks/experiments.py SET_OR_EXPERIMENT ...
 
 import argparse
 import json
-import os
 import re
 import shlex
 from pathlib import Path
@@ -41,9 +40,12 @@ def run(name: str, data_dir: Path) -> Record:
 
 
 def _seconds_of_parts(folder: Path) -> float:
-    """For a run that was resumed: each start wrote one file of events, named by the time it was opened."""
+    """For a run that was resumed: each start wrote one file of events, and each event has its time."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
     files = folder.glob("events.out.tfevents.*")
-    return sum(os.path.getmtime(path) - int(path.name.split(".")[3]) for path in files)
+    parts = ([event.wall_time for event in LegacyEventFileLoader(str(path)).Load()] for path in files)
+    return sum(max(times) - min(times) for times in parts if times)
 
 
 def _scores(folder: Path, data_dir: Path, decode: str) -> dict[str, Any]:
