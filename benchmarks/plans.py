@@ -39,6 +39,7 @@ SETS = {
         "bifocal": _paper("bifocal", "37.88 / 51.41", "--eval_every=3000"),
     },
     "ideas": {
+        "unchanged": Experiment("--preset=fast"),  # Timed beside the others, since machines' speeds drift.
         "with_coattention": _idea("--attention=coattention"),
         "with_bifocal": _matching("full"),
         "with_max_pooling": _matching("max_pooling"),
