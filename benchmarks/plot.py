@@ -20,7 +20,7 @@ def plot(records: list[Record]) -> str:
     parts.append(_text(4, (TOP + BOTTOM) // 2, "F1"))
     for record in records:
         x, y = _x(record["seconds"] / 60), _y(record["joint"]["f1"])
-        named = not record["name"].startswith(("with_", "fast_"))
+        named = not record["name"].startswith(("with_", "fast_", "unchanged"))
         parts.append(
             f'<circle cx="{x}" cy="{y}" r="4" stroke="#1f5fa8" fill="{"#1f5fa8" if named else "none"}"/>'
         )
