@@ -184,3 +184,4 @@ else
   esac
 fi
 if [ "$source" = unreachable ]; then echo; show_from; fi
+if [ "$source" = from ]; then say "Your files stay in $data. Give that folder to other commands as --data_dir."; fi

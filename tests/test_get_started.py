@@ -112,6 +112,7 @@ def test_from_takes_a_folder_relative_to_the_caller(start, tmp_path, options):
     done, calls = start(*options)
     assert done.returncode == 0 and not any("--mode=prepare" in call for call in calls)
     assert {Path(flag.partition("=")[2]) for flag in training(calls)} >= {folder / name for name in FILES}
+    assert f"{folder}. Give that folder to other commands as --data_dir" in done.stdout
 
 
 def test_other_files_get_another_run_folder(start, clone, tmp_path):
