@@ -9,7 +9,9 @@ from squadlab.config import Architecture, Training
 from squadlab.data.batches import Batch
 from squadlab.data.vectors import Vectors
 from squadlab.module_check import WINDOWS
+from squadlab.modules.contracts import Embedded
 from squadlab.modules.dropout import Dropout
+from squadlab.modules.encoders import LSTMEncoder
 from squadlab.qa_model import QAModel
 from squadlab.sessions import open_session
 from squadlab.training.gradients import GradientGraph
@@ -53,6 +55,15 @@ def test_the_flag_reaches_the_model(rate):
     model.initialize()
     first, second = (model.run(model.logits, batch, key) for key in (1, 2))
     assert (first != second).any() == bool(rate)
+
+
+@pytest.mark.parametrize("drop_states", [False, True])
+def test_an_encoder_drops_its_states_unless_told_not_to(drop_states):
+    def encode(dropout, x):
+        encoder = LSTMEncoder(4, dropout, lambda x, *_: tf.ones_like(x), drop_states)
+        return encoder.build_graph(Embedded(x, x[..., 0] > 0)).states
+
+    assert (of_ones(encode) == 0).any() == drop_states
 
 
 def test_every_part_of_every_step_has_a_key_of_its_own(tmp_path):

@@ -65,6 +65,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "bifocal_micro": _BIFOCAL_MICRO,
     "bifocal": _BIFOCAL_MICRO
     | {
+        "set": {"lstm.drop_states": False},  # Dropout shrinks the cosines of matching, in training only.
         "embedding_size": 300,
         "unknown_vectors": "random",
         "dropout": 0.2,

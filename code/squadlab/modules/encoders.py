@@ -9,16 +9,17 @@ from squadlab.modules.recurrent import BiRNN
 
 @dataclass
 class RNNEncoder:
-    """A bidirectional GRU, with dropout on its inputs and outputs."""
+    """A bidirectional GRU, with dropout on its inputs and, with `drop_states`, on its outputs."""
 
     hidden_size: int
     dropout: Dropout
     birnn: BiRNN
+    drop_states: bool = True
     cell = "gru"
 
     def build_graph(self, text: Embedded) -> Encoded:
         states = self.birnn(self.dropout(text.vectors), text.mask, self.hidden_size, "birnn", self.cell)
-        return Encoded(self.dropout(states), text.mask, text.vectors)
+        return Encoded(self.dropout(states) if self.drop_states else states, text.mask, text.vectors)
 
 
 class LSTMEncoder(RNNEncoder):
