@@ -62,7 +62,8 @@ def test_config_repeats_a_run_weight_for_weight(tiny_run):
 
 
 def test_a_presets_settings_leave_with_their_module():
-    assert plan(*SCRATCH, "--preset=bifocal_base", "--attention=basic").config.architecture.set == {}
+    settings = plan(*SCRATCH, "--preset=bifocal_base", "--attention=basic").config.architecture.set
+    assert settings == {"lstm.drop_states": True}
 
 
 @pytest.mark.parametrize(

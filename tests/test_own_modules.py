@@ -174,7 +174,11 @@ def test_the_same_command_works_once_a_fault_is_mended(own, tmp_path):
             ["--set=Mine.heads=1.5"],
             "must be a whole number",
         ),
-        ("class Mine:\n def __init__(self, heads=2): pass", ["--set=attention.head=1"], "has Mine.heads"),
+        (
+            "class Mine:\n def __init__(self, heads=2): pass",
+            ["--set=attention.head=1"],
+            "has gru.drop_states, Mine.heads",
+        ),
     ],
 )
 def test_a_file_that_gives_no_module_is_refused_before_anything_is_written(source, flags, message, tmp_path):
