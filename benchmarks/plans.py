@@ -29,8 +29,8 @@ SETS = {
         "best": Experiment("--preset=best"),
     },
     "papers": {
-        "baseline": _paper("baseline", "34.90 / 43.93", "--max_steps=6000 --eval_every=1000"),
-        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", "--max_steps=6000 --eval_every=1000"),
+        "baseline": _paper("baseline", "34.90 / 43.93", "--max_steps=10000 --eval_every=1000"),
+        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", "--max_steps=10000 --eval_every=1000"),
         "coattention": _paper("coattention", "50.20 / 64.90", "--max_steps=6000 --eval_every=1000"),
         "bifocal_base": _paper("bifocal_base", "16.00 / 19.63", "--eval_every=3000"),
         "bifocal_macro": _paper("bifocal_macro", "15.00 / 25.06", "--eval_every=3000"),
