@@ -7,10 +7,16 @@ from dataclasses import dataclass
 class Experiment:
     flags: str
     paper: str = ""  # Its EM / F1
+    paper_steps: int = 0  # The fewest that it trained for, where it counts steps and not epochs
 
 
-def _paper(preset: str, paper: str, more: str = "") -> Experiment:
-    return Experiment(f"--preset={preset} --embedding_size=50 --print_every=100 {more}".strip(), paper)
+def _paper(preset: str, paper: str, more: str, paper_steps: int = 0) -> Experiment:
+    return Experiment(f"--preset={preset} --embedding_size=50 --print_every=100 {more}", paper, paper_steps)
+
+
+def _coattention_paper(preset: str, paper: str, steps: int) -> Experiment:
+    """A run stops before the paper's steps where they would take over two hours."""
+    return _paper(preset, paper, f"--max_steps={steps} --eval_every=1000", paper_steps=10_000)
 
 
 def _idea(change: str) -> Experiment:
@@ -29,9 +35,9 @@ SETS = {
         "best": Experiment("--preset=best"),
     },
     "papers": {
-        "baseline": _paper("baseline", "34.90 / 43.93", "--max_steps=10000 --eval_every=1000"),
-        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", "--max_steps=10000 --eval_every=1000"),
-        "coattention": _paper("coattention", "50.20 / 64.90", "--max_steps=6000 --eval_every=1000"),
+        "baseline": _coattention_paper("baseline", "34.90 / 43.93", 10_000),
+        "baseline_lstm": _coattention_paper("baseline_lstm", "35.79 / 44.95", 10_000),
+        "coattention": _coattention_paper("coattention", "50.20 / 64.90", 6_000),
         "bifocal_base": _paper("bifocal_base", "16.00 / 19.63", "--eval_every=3000"),
         "bifocal_macro": _paper("bifocal_macro", "15.00 / 25.06", "--eval_every=3000"),
         "bifocal_filter": _paper("bifocal_filter", "24.00 / 38.22", "--eval_every=3000"),
