@@ -98,7 +98,7 @@ def char_cnn(w, x, filter_width=5, max_chars=16, **_):
 
 
 def encoder(cell):
-    return lambda w, x, drop_states: {
+    return lambda w, x, **_: {
         "context_states": birnn(under(w, "birnn"), x.context_vectors, cell),
         "question_states": birnn(under(w, "birnn"), x.question_vectors, cell),
     }
