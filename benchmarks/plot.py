@@ -18,13 +18,17 @@ def plot(records: list[Record]) -> str:
         parts += [_line(f"M{LEFT} {_y(score)}H{RIGHT}"), _text(LEFT - 6, _y(score) + 4, score, "end")]
     parts.append(_text((LEFT + RIGHT) // 2, HEIGHT - 8, "minutes of training on two cores", "middle"))
     parts.append(_text(4, (TOP + BOTTOM) // 2, "F1"))
-    for record in records:
+    labels: list[tuple[int, int]] = []
+    for record in sorted(records, key=lambda record: -record["joint"]["f1"]):
         x, y = _x(record["seconds"] / 60), _y(record["joint"]["f1"])
         named = not record["name"].startswith(("with_", "fast_", "unchanged"))
         parts.append(
             f'<circle cx="{x}" cy="{y}" r="4" stroke="#1f5fa8" fill="{"#1f5fa8" if named else "none"}"/>'
         )
-        parts += [_text(x + 7, y - 6, record["name"])] * named
+        if named:
+            crowded = any(abs(x - left) < 90 and abs(y - top) < 14 for left, top in labels)
+            labels.append((x, y + 18 * crowded))
+            parts.append(_text(x + 7, labels[-1][1] - 6, record["name"]))
     font = 'font-family="sans-serif" font-size="12"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" {font}>'
     return "\n".join([opening, *parts, "</svg>\n"])
