@@ -37,10 +37,10 @@ SETS = {
     "papers": {
         "baseline": _coattention_paper("baseline", "34.90 / 43.93", 10_000),
         "baseline_lstm": _coattention_paper("baseline_lstm", "35.79 / 44.95", 6_000),
-        "coattention": _coattention_paper("coattention", "50.20 / 64.90", 2_500),
+        "coattention": _coattention_paper("coattention", "50.20 / 64.90", 2_300),
         "coattention_fast": Experiment(  # The same modules, trained as `fast` is
-            "--preset=fast --input_layers= --attention=coattention --modeling=fusion --output_layer=softmax "
-            "--hidden_size=128",
+            "--preset=fast --input_layers=none --attention=coattention --modeling=fusion "
+            "--output_layer=softmax --hidden_size=128",
             "50.20 / 64.90",
         ),
         "bifocal_base": _paper("bifocal_base", "16.00 / 19.63", "--eval_every=3000"),
