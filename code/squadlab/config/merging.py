@@ -1,11 +1,11 @@
 """Which value each flag takes: a default, a saved model's, a preset's, an earlier run's, or the one typed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from squadlab.atomic import read_json
-from squadlab.config.presets import PRESETS
+from squadlab.config.presets import OF_THE_ENCODER, PRESETS
 from squadlab.config.settings import FIELDS, Architecture, checked, pick
 from squadlab.config.stages import STAGES, chosen, label
 from squadlab.errors import UserError
@@ -58,11 +58,15 @@ def requested(typed: Flags, resumed_preset: str = "") -> tuple[str, list[Flags]]
     # A resumed run keeps the values that its preset had when it began.
     from_preset = {} if preset == resumed_preset else dict(preset_flags(preset))
     if typed.keys() & {"train_path", "squad_version"}:  # These were for other questions.
-        from_preset = {
-            name: value for name, value in from_preset.items() if name not in ("train_path", "dev_path")
-        }
+        from_preset = without(from_preset, ("train_path", "dev_path"))
         from_file.pop("abstain", None)
+    if given.get("pretrained") not in (None, from_preset.get("pretrained")):
+        from_preset = without(from_preset, OF_THE_ENCODER)
     return preset, [from_preset, from_file, typed]
+
+
+def without(flags: Flags, names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if name not in names}
 
 
 def layered(*layers: Flags) -> dict[str, Any]:

@@ -5,6 +5,9 @@ from typing import Any
 
 SAMPLE = Path(__file__).resolve().parent.parent / "data" / "sample"
 
+# What a preset sets for its own transformer. A small model's rate would wreck a larger one.
+OF_THE_ENCODER = ("pretrained", "pretrained_learning_rate")
+
 _BIFOCAL_BASE: dict[str, Any] = {
     "encoder": "lstm",
     "share_encoder": False,
@@ -52,7 +55,7 @@ _FAST: dict[str, Any] = {
 }
 
 _TRANSFORMER: dict[str, Any] = {
-    "pretrained": "FacebookAI/roberta-base",
+    "pretrained": "cross-encoder/ms-marco-MiniLM-L12-v2",
     "embedding_size": 0,
     "encoder": "none",
     "attention": "none",
@@ -61,8 +64,7 @@ _TRANSFORMER: dict[str, Any] = {
     "predict_precision": "bfloat16",
     "batch_size": 16,
     "learning_rate": 0.001,
-    "pretrained_learning_rate": 0.0001,
-    "layer_decay": 0.9,
+    "pretrained_learning_rate": 0.00015,
     "adam_beta2": 0.98,
     "warmup_steps": 25,
     "cooldown_share": 0.7,
@@ -70,11 +72,12 @@ _TRANSFORMER: dict[str, Any] = {
     "dropout": 0.0,
     "crop_lens": (56,),
     "crop_share": 0.75,
-    "max_steps": 420,
+    "shared_norm": 0.1,
+    "max_steps": 1250,
     "print_every": 10,
-    "save_every": 100,
+    "save_every": 200,
     "eval_every": 5000,
-    "eval_examples": 500,
+    "eval_examples": 1000,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -17,7 +17,8 @@ from squadlab.checkpoints.loading import (
 from squadlab.checkpoints.model_spec import ModelSpec
 from squadlab.checkpoints.outputs import require_writable_folder
 from squadlab.checkpoints.run_folder import ResumeState, RunFolder
-from squadlab.config.merging import Flags, layered, requested
+from squadlab.config.merging import Flags, layered, requested, without
+from squadlab.config.presets import OF_THE_ENCODER
 from squadlab.config.settings import Architecture, Config, Sources, pick
 from squadlab.config.stages import relocated, source_files
 from squadlab.data.splits import Splits, checksum
@@ -98,7 +99,7 @@ def new_config(typed: Flags, default_data_dir: Path) -> tuple[str, Config, Flags
     sources = _absolute(pick(Sources, {"data_dir": str(default_data_dir), **given}))
     parent = load_parent(sources) if sources.init_from else None
     if parent and parent.spec.pretrained:  # A preset's encoder is only for a model that has none.
-        asked[0] = {name: value for name, value in asked[0].items() if name != "pretrained"}
+        asked[0] = without(asked[0], OF_THE_ENCODER)
     flags = layered(_flags_of(parent.spec) if parent else {}, *asked) | asdict(sources)
     if parent:
         flags["embedding_size"] = typed.get("embedding_size", parent.spec.vectors.size)
