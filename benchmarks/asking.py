@@ -1,9 +1,10 @@
 """Measures a loaded `Reader` on dev's text, and prints one figure as JSON.
 
-python benchmarks/asking.py CHECKPOINT DEV_FILE latency|articles|WORDS
+python benchmarks/asking.py CHECKPOINT DEV_FILE latency|articles|mismatched|WORDS
 """
 
 import json
+import random
 import statistics
 import sys
 import time
@@ -48,12 +49,21 @@ def whole_articles(reader: Reader, examples: list[Example]) -> float:
     return metrics.evaluate(examples, predictions)["f1"]
 
 
+def mismatched(reader: Reader, examples: list[Example]) -> float:
+    """The percentage of questions on which it abstains, each asked of a passage from another article."""
+    rng, articles = random.Random(0), {example.article for example in examples}
+    others = {name: list({e.context: None for e in examples if e.article != name}) for name in articles}
+    answers = reader.answer_many((e.question, rng.choice(others[e.article])) for e in examples)
+    return 100 * statistics.fmean(answer.abstained for answer in answers)
+
+
 def main(checkpoint: str, dev_path: str, what: str) -> None:
     reader, examples = Reader.load(checkpoint), read_examples(Path(dev_path))
     if what.isdigit():
         print(json.dumps(long_passage(reader, examples, int(what))))
     else:
-        print(json.dumps({"latency": latency, "articles": whole_articles}[what](reader, examples)))
+        measures = {"latency": latency, "articles": whole_articles, "mismatched": mismatched}
+        print(json.dumps(measures[what](reader, examples)))
 
 
 if __name__ == "__main__":

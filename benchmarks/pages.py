@@ -53,11 +53,14 @@ def _scores(set_name: str, records: dict[str, Record]) -> str:
     experiments = SETS[set_name]
     has_papers = any(each.paper for each in experiments.values())
     ways = [*["independent"] * has_papers, "joint"]
-    heads = ["run", *["the paper"] * has_papers, *(f"`{way}`" for way in ways), "steps", "minutes", "peak GB"]
+    halves = ["HasAns", "NoAns"] * (set_name == "no_answer")
+    heads = ["run", *["the paper"] * has_papers, *(f"`{way}`" for way in ways)]
+    heads += [*(f"`{half}_f1`" for half in halves), "steps", "minutes", "peak GB"]
     rows = []
     for name, experiment in experiments.items():
         if record := records.get(name):
             cells = ["{exact_match:.2f} / {f1:.2f}".format(**record[way]) for way in ways]
+            cells += [f"{record['joint'][f'{half}_f1']:.2f}" for half in halves]
             cut = f", cut short of {experiment.paper_steps:,}" * (record["steps"] < experiment.paper_steps)
             cells.append(f"{record['steps']:,}{cut}")
             cells += [f"{record['seconds'] / 60:.1f}", f"{record['gigabytes']:.1f}"]

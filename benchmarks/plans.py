@@ -30,7 +30,20 @@ SETS = {
         "fast_seed2": Experiment("--preset=fast --seed=2"),
         "best": Experiment("--preset=best"),
         "transformer": Experiment("--preset=transformer"),
+        "transformer_long": Experiment("--preset=transformer_long"),
+    },
+    "no_answer": {
         "fast_v2": Experiment("--preset=fast --squad_version=2.0"),
+        "transformer_v2": Experiment(
+            "--preset=transformer --squad_version=2.0 --batch_size=32 --max_steps=2800"
+        ),
+    },
+    "frozen": {
+        "fast_short": Experiment("--preset=fast --num_epochs=2"),
+        "fast_short_frozen": Experiment(
+            "--preset=fast --num_epochs=2 --pretrained=cross-encoder/ms-marco-MiniLM-L6-v2 "
+            "--set=transformer.together=false --set=transformer.layers=4 --set=transformer.frozen=4"
+        ),
     },
     "papers": {
         "baseline": _coattention_paper("baseline", "34.90 / 43.93", 10_000),

@@ -11,7 +11,8 @@ from squadlab.checkpoints.run_folder import RunFolder
 from squadlab.cli.parser import FLAGS, parse
 from squadlab.config.presets import PRESETS
 from squadlab.data.questions import read_examples
-from squadlab.training.plan import plan_run
+from squadlab.training.plan import new_config, plan_run
+from tiny_transformers import make_model
 
 SCRATCH = [*ON_SAMPLE, "--glove_path=none", "--max_examples=40"]
 
@@ -53,6 +54,22 @@ def test_typed_flags_win_over_a_file_and_a_file_over_a_preset():
     Path("mine.json").write_text('\ufeff{"hidden_size": 5, "dropout": 0.3}')
     flags = plan(*SCRATCH, "--preset=fast", "--config=mine.json", "--dropout=0").flags()
     assert (flags["dropout"], flags["hidden_size"], flags["encoder"]) == (0, 5, PRESETS["fast"]["encoder"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "rate"),
+    [
+        ({"preset": "transformer"}, 1.5e-4),
+        ({"pretrained": PRESETS["transformer"]["pretrained"]}, 1.5e-4),
+        ({"pretrained": "owner/large"}, 5e-5),
+        ({"preset": "transformer_long", "pretrained": "owner/large"}, 5e-5),
+        ({"pretrained": "owner/large", "pretrained_learning_rate": 1e-5}, 1e-5),
+        ({"preset": "transformer", "init_from": "reader"}, 5e-5),
+    ],
+)
+def test_a_presets_pretrained_rate_is_for_its_own_encoder(typed, rate):
+    make_model(Path("reader"), "bert", head=True)
+    assert new_config(typed, Path())[1].training.pretrained_learning_rate == rate
 
 
 def test_config_repeats_a_run_weight_for_weight(tiny_run):

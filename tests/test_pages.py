@@ -16,5 +16,5 @@ def test_a_run_without_a_record_has_no_row(monkeypatch):
     from pages import _scores
 
     record = {"joint": {"exact_match": 1, "f1": 2}, "steps": 3, "seconds": 240, "gigabytes": 5}
-    rows = _scores("headline", {"fast_v2": record}).splitlines()[2:]
-    assert rows == ["| `fast_v2` | 1.00 / 2.00 | 3 | 4.0 | 5.0 |"]
+    rows = _scores("headline", {"best": record}).splitlines()[2:]
+    assert rows == ["| `best` | 1.00 / 2.00 | 3 | 4.0 | 5.0 |"]

@@ -74,10 +74,9 @@ _TRANSFORMER: dict[str, Any] = {
     "crop_share": 0.75,
     "shared_norm": 0.1,
     "max_steps": 1250,
-    "print_every": 10,
+    "print_every": 25,
     "save_every": 200,
     "eval_every": 5000,
-    "eval_examples": 1000,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -118,6 +117,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_every": 20000,
     },
     "transformer": _TRANSFORMER,
+    "transformer_long": _TRANSFORMER
+    | {
+        "pretrained": "FacebookAI/roberta-base",
+        "batch_size": 32,
+        "pretrained_learning_rate": 0.0001,
+        "layer_decay": 0.9,
+        "warmup_steps": 80,
+        "crop_share": 0.85,
+        "max_steps": 0,
+        "num_epochs": 1,
+        "print_every": 5,
+        "save_every": 100,
+    },
     # `fast` in small, on the packaged questions. It needs no download.
     "sample": _FAST
     | {
