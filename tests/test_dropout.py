@@ -30,6 +30,14 @@ def test_dropout_zeroes_its_share_and_keeps_the_mean(per_sequence):
     assert (x == x[:, :1]).all() == per_sequence
 
 
+def test_a_rate_below_one_in_256_is_right_on_average():
+    with open_session(tf.Graph()) as session:
+        key = tf.placeholder(tf.int64, [])
+        dropped = Dropout(0.002, False, key)(tf.ones([7, 1001]))
+        shares = [(session.run(dropped, {key: each}) == 0).mean() for each in range(400)]
+    assert np.mean(shares) == pytest.approx(0.002, rel=0.15)
+
+
 def test_a_mask_depends_on_the_key_and_the_call_alone():
     (first, second), (again, _), (other, _) = (
         of_ones(lambda dropout, x: [dropout(x), dropout(x)], key=key) for key in (1, 1, 2)

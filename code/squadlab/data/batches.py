@@ -48,6 +48,11 @@ class Batch:
         return np.cumsum(stop, axis=1) - stop
 
 
+def batching_order(passage_length: int, question_length: int) -> tuple[int, ...]:
+    """Sorts texts by their padded shape, then by length, since a loop runs to its batch's longest text."""
+    return standard_length(passage_length), standard_length(question_length), passage_length, question_length
+
+
 def standard_length(length: int) -> int:
     """Rounds up to 16, 24, ... 64, 96, 128, ... 256, 320, ...: recurrent loops are compiled once a shape."""
     step = 8 if length <= 64 else max(32, 2 ** (length - 1).bit_length() // 8)

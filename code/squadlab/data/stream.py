@@ -6,7 +6,7 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from squadlab.data.batches import standard_length
+from squadlab.data.batches import batching_order
 from squadlab.data.examples import Example
 from squadlab.data.tokens import Text, tokenize
 from squadlab.data.windows import Window, tempting_window, window_around
@@ -63,14 +63,16 @@ class TrainingStream:
         pool_size = POOL_BATCHES * self._batch_size
         order = self._rng(_ORDER, epoch).permutation(len(self._examples))
         examples = [self._examples[i] for i in order[pool * pool_size : (pool + 1) * pool_size]]
-        examples.sort(key=lambda e: (self._width(e.context, size), len(self._question(e.question))))
+        examples.sort(
+            key=lambda e: batching_order(self._length(e.context, size), len(self._question(e.question)))
+        )
         batches = [examples[i : i + self._batch_size] for i in range(0, len(examples), self._batch_size)]
         return [batches[i] for i in self._rng(_POOL, epoch, pool).permutation(len(batches))]
 
-    def _width(self, context: str, size: int) -> int:
+    def _length(self, context: str, size: int) -> int:
         """A passage with more words than a window holds needn't be tokenized yet, so a run starts sooner."""
         fills_window = len(context.split(maxsplit=size)) > size
-        return standard_length(size if fills_window else min(len(self._passage(context)), size))
+        return size if fills_window else min(len(self._passage(context)), size)
 
     def _negative(self, example: Example, positive: Window, rng: np.random.Generator) -> Window:
         """Of a few windows from the article that lack the answer, the one most like the question."""

@@ -15,7 +15,7 @@ from squadlab.checkpoints.loading import Checkpoint, PathLike, checkpoint_paths,
 from squadlab.checkpoints.model_spec import ModelSpec
 from squadlab.config.settings import Reading, pick
 from squadlab.console import interactive, progress_bar
-from squadlab.data.batches import Batch, standard_length
+from squadlab.data.batches import Batch, batching_order
 from squadlab.data.examples import Example
 from squadlab.data.tokens import Text, tokenize
 from squadlab.data.windows import Window, central_parts, covering_windows
@@ -236,7 +236,7 @@ def _run_windows(model: QAModel, windows: list[Window], progress: Progress) -> l
     rows = TRANSFORMER_BATCH_ROWS if model.pretrained else BATCH_ROWS
     rows, widths = (rows, ()) if len(windows) > 4 else (1, _lone_widths(model))
     order = sorted(
-        range(len(windows)), key=lambda i: (standard_length(len(windows[i])), len(windows[i].question))
+        range(len(windows)), key=lambda i: batching_order(len(windows[i]), len(windows[i].question))
     )
     batches = [order[i : i + rows] for i in range(0, len(order), rows)]
 

@@ -33,8 +33,12 @@ class Dropout:
             return x * tf.stop_gradient(self._mask(tf.shape(x)[:2], rate)[..., None])
 
     def _mask(self, shape: Any, rate: float) -> tf.Tensor:
+        """Random numbers are slow, so a unit takes only one byte of one."""
         self._call_sites += 1
         seed = tf.stack([self._key, tf.constant(self._call_sites, tf.int64)])
-        noise = tf.random.stateless_uniform(shape, seed, alg="philox")
-        # floor(noise + keep) is 1 with probability keep, and is much faster than a comparison and a cast.
-        return tf.minimum(tf.floor(noise + (1.0 - rate)), 1.0)
+        count = tf.reduce_prod(shape)
+        numbers = tf.random.stateless_uniform([count // 4 + 1], seed, None, None, tf.int32, alg="philox")
+        noise = tf.cast(tf.reshape(tf.bitcast(numbers, tf.uint8), [-1]), tf.float32)
+        # A spare byte rounds the rate up or down to 256ths, so that it is right on average.
+        highest_dropped = tf.floor(256 * rate + noise[-1] / 256) - 1
+        return tf.reshape(tf.clip_by_value(noise[:count] - highest_dropped, 0.0, 1.0), shape)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ from squadlab.nn.ops import on_rows, width
 from squadlab.nn.rnn_cells import CELLS, Cell, Tensors
 
 RNNS = "squadlab_rnns"  # A graph's collection, which names its RNNs.
+
+
+class _Walk(NamedTuple):
+    """The time steps that a loop takes. Tensors, so that one compilation serves them all."""
+
+    steps: tf.Tensor  # Later ones are padding in every row, and their outputs stay zero.
+    reverse: tf.Tensor
 
 
 @dataclass(frozen=True)
@@ -50,9 +58,11 @@ class BiRNN:
                 projected.append(on_rows(partial(tf.matmul, b=of_input), x))
                 kernels.append(of_state)
                 biases.append(bias.value())
+        last = tf.reduce_max(tf.where(keep > 0)[:, 0])
+        walk = _Walk(tf.cast(tf.maximum(last, 0), tf.int32) + 1, tf.constant(reverse))
         if self.training:
-            return _differentiable_loop(cell, projected, kernels, biases, keep, reverse)
-        return _compiled(_forward)(cell, projected, kernels, biases, keep, tf.constant(reverse), False)[0]
+            return _differentiable_loop(cell, projected, kernels, biases, keep, walk)
+        return _compiled(_forward)(cell, projected, kernels, biases, keep, walk, False)[0]
 
 
 def _swap_batch_and_time(x: tf.Tensor) -> tf.Tensor:
@@ -67,19 +77,19 @@ def _swap_batch_and_time(x: tf.Tensor) -> tf.Tensor:
 
 
 def _differentiable_loop(
-    cell: Cell, projected: Tensors, kernels: Tensors, biases: Tensors, keep: tf.Tensor, reverse: bool
+    cell: Cell, projected: Tensors, kernels: Tensors, biases: Tensors, keep: tf.Tensor, walk: _Walk
 ) -> tf.Tensor:
-    outputs, *saved = _compiled(_forward)(cell, projected, kernels, biases, keep, tf.constant(reverse), True)
+    outputs, *saved = _compiled(_forward)(cell, projected, kernels, biases, keep, walk, True)
 
     def gradient(d_outputs: tf.Tensor) -> tuple[Tensors, Tensors, Tensors]:
         transposed = [tf.transpose(kernel) for kernel in kernels]
-        dzs = _compiled(_backward)(cell, d_outputs, saved, transposed, tf.constant(not reverse))
+        dzs = _compiled(_backward)(cell, d_outputs, saved, transposed, walk._replace(reverse=~walk.reverse))
         d_kernels, d_biases = [], []
         for left, dz in zip(saved, dzs, strict=False):
-            left, dz = tf.reshape(left, [-1, width(left)]), tf.reshape(dz, [-1, width(dz)])
+            left, dz = (tf.reshape(each[: walk.steps], [-1, width(each)]) for each in (left, dz))
             d_kernels.append(tf.matmul(left, dz, transpose_a=True))
             # A matmul adds up in float32, where a sum of bfloat16 would not.
-            d_biases.append(tf.cast(tf.matmul(tf.ones([1, tf.size(keep)], dz.dtype), dz)[0], tf.float32))
+            d_biases.append(tf.cast(tf.matmul(tf.ones([1, tf.shape(dz)[0]], dz.dtype), dz)[0], tf.float32))
         return dzs, d_kernels, d_biases
 
     return with_gradient(outputs, (projected, kernels, biases), gradient)
@@ -91,7 +101,7 @@ def _forward(
     kernels: Tensors,
     biases: Tensors,
     keep: tf.Tensor,
-    reverse: tf.Tensor,
+    walk: _Walk,
     save: bool,
 ) -> Tensors:
     """The outputs and, if `save`, each matmul's left factor and what else the backward pass reads."""
@@ -101,12 +111,10 @@ def _forward(
         return state, [state[0], *lefts, *saved] if save else [state[0]]
 
     zeros = tf.zeros([tf.shape(keep)[1], kernels[0].shape[0]])
-    return _scan(step, [zeros] * cell.state_count, [keep, *projected], reverse, kernels[0].dtype)
+    return _scan(step, [zeros] * cell.state_count, [keep, *projected], walk, kernels[0].dtype)
 
 
-def _backward(
-    cell: Cell, d_outputs: tf.Tensor, saved: Tensors, kernels: Tensors, reverse: tf.Tensor
-) -> Tensors:
+def _backward(cell: Cell, d_outputs: tf.Tensor, saved: Tensors, kernels: Tensors, walk: _Walk) -> Tensors:
     """The gradient of each matmul, at each time step."""
 
     def step(d_state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
@@ -115,14 +123,14 @@ def _backward(
         return cell.backward(d_state, rest[: len(kernels)], rest[len(kernels) :], kernels)
 
     zeros = tf.zeros([tf.shape(d_outputs)[1], width(kernels[0])])
-    return _scan(step, [zeros] * cell.state_count, [d_outputs, *saved], reverse, kernels[0].dtype)
+    return _scan(step, [zeros] * cell.state_count, [d_outputs, *saved], walk, kernels[0].dtype)
 
 
 def _scan(
     step: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]],
     state: Tensors,
     sequences: Tensors,
-    reverse: tf.Tensor,
+    walk: _Walk,
     dtype: tf.DType,
 ) -> Tensors:
     """Runs a float32 step over time-major sequences, and stacks its outputs as `dtype`."""
@@ -132,7 +140,7 @@ def _scan(
         return step(state, [tf.cast(sequence[time], tf.float32) for sequence in sequences])
 
     def body(done: tf.Tensor, state: Tensors, arrays: list[tf.TensorArray]) -> tuple:
-        time = tf.where_v2(reverse, length - 1 - done, done)
+        time = tf.where_v2(walk.reverse, walk.steps - 1 - done, done)
         state, outputs = step_at(time, state)
         return (
             done + 1,
@@ -141,7 +149,7 @@ def _scan(
         )
 
     arrays = [tf.TensorArray(dtype, length, element_shape=y.shape) for y in step_at(0, state)[1]]
-    *_, arrays = tf.while_loop(lambda done, *_: done < length, body, (0, state, arrays))
+    *_, arrays = tf.while_loop(lambda done, *_: done < walk.steps, body, (0, state, arrays))
     return [array.stack() for array in arrays]
 
 
