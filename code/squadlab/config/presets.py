@@ -61,6 +61,7 @@ _TRANSFORMER: dict[str, Any] = {
     "attention": "none",
     "modeling": (),
     "context_len": 320,
+    "length_penalty": 0.03,
     "predict_precision": "bfloat16",
     "batch_size": 16,
     "learning_rate": 0.001,
@@ -73,10 +74,11 @@ _TRANSFORMER: dict[str, Any] = {
     "crop_lens": (56,),
     "crop_share": 0.75,
     "shared_norm": 0.1,
-    "max_steps": 1250,
+    "max_steps": 1270,
     "print_every": 25,
     "save_every": 200,
     "eval_every": 5000,
+    "eval_examples": 500,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {

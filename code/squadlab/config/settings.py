@@ -67,6 +67,9 @@ class Reading:
     max_answer_len: int = flag(
         0, "longest answer in tokens; 0: no cap; unless given, the longest in training"
     )
+    length_penalty: float = flag(
+        0.0, "joint decoding takes this off a span's log-probability for each token after its first"
+    )
     no_answer_threshold: float = flag(
         -1.0, "abstain if no answer is likelier than this; -1: as training chose", least=-1, most=1
     )

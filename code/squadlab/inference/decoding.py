@@ -10,6 +10,7 @@ import numpy as np
 class Answer:
     """`text == context[start:end]`. The score, from 0 to 1, is P(there is an answer) P(start) P(end).
 
+    `--length_penalty` lowers it for a long span.
     A model that abstains gives the empty text, whose score is `no_answer_probability`.
     """
 

@@ -1,6 +1,7 @@
 """What a model or an ensemble says about one question and one passage."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,11 +23,19 @@ class Prediction:
     def abstains(self) -> bool:
         return 0 <= self.reading.no_answer_threshold < self.no_answer_probability
 
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        """[2, tokens]: a span's start score plus its end score is its log-probability, less its penalty."""
+        if self.reading.decode == "independent" or not self.reading.length_penalty:
+            return self.log_probabilities
+        slope = self.reading.length_penalty * np.arange(len(self.passage))
+        return self.log_probabilities + np.stack([slope, -slope])
+
     def spans(self, count: int = 1, separate: bool = False) -> list[tuple[int, int]]:
         """First and last tokens, best first. Independent decoding has only one to give."""
         if not self.log_probabilities.size:
             return []
-        starts, ends = self.log_probabilities
+        starts, ends = self._scores
         if self.reading.decode == "independent":
             return [independent_span(starts, ends)]
         return (separate_spans if separate else joint_spans)(starts, ends, self.reading.max_answer_len, count)
@@ -41,6 +50,6 @@ class Prediction:
 
     def _answer(self, first: int, last: int) -> Answer:
         start, end = self.passage.character_span(first, last)
-        chance = min(float(np.exp(self.log_probabilities[0, first] + self.log_probabilities[1, last])), 1.0)
+        chance = min(float(np.exp(self._scores[0, first] + self._scores[1, last])), 1.0)
         none = self.no_answer_probability
         return Answer(self.passage.source[start:end], start, end, (1 - none) * chance, False, none)

@@ -90,6 +90,7 @@ class Predictor:
             decode=readings[0].decode,
             split_unspaced=readings[0].split_unspaced,
             max_answer_len=max(caps) if all(caps) else 0,
+            length_penalty=fmean(reading.length_penalty for reading in readings),
             no_answer_threshold=fmean(thresholds) if thresholds else -1.0,
             predict_precision=readings[0].predict_precision,
         )

@@ -122,6 +122,11 @@ class TrainStep:
             rows = list(map(np.concatenate, zip(rows, more_rows, strict=True)))
         losses, *dense = workers.sum(sums)
         sparse = list(map(workers.concatenate, rows))
+        if (
+            model.pretrained
+        ):  # A thread would keep a gigabyte of oneDNN's code for the shapes that it has met.
+            self._threads.shutdown()
+            self._threads = batch_threads()
 
         if self._updates:  # Once a step, and after the parts, so that they all read the same values.
             run(0, self._updates)
