@@ -24,6 +24,8 @@ from squadlab.training.plan import Plan
 # The most that a core takes at once, padding included. They bound a step's memory.
 PART_TOKENS = 10_240
 PART_TRANSFORMER_STATES = 5_000_000  # Tokens times layers times width
+# In steps. A thread keeps oneDNN's code for each shape that it meets: under a transformer, a gigabyte of it.
+THREAD_LIFE = 20
 
 
 @dataclass(frozen=True)
@@ -122,9 +124,7 @@ class TrainStep:
             rows = list(map(np.concatenate, zip(rows, more_rows, strict=True)))
         losses, *dense = workers.sum(sums)
         sparse = list(map(workers.concatenate, rows))
-        if (
-            model.pretrained
-        ):  # A thread would keep a gigabyte of oneDNN's code for the shapes that it has met.
+        if model.pretrained and done % THREAD_LIFE == 0:
             self._threads.shutdown()
             self._threads = batch_threads()
 
