@@ -19,12 +19,23 @@ from squadlab.data.questions import find_split, read_examples, read_predictions
 
 
 def run(name: str, data_dir: Path) -> Record:
-    experiment, folder = EXPERIMENTS[name], RunFolder(ROOT / "experiments" / name)
-    flags = shlex.split(experiment.flags)
+    """Scoring can take long too, so what training measured is kept in the run's folder until then."""
+    folder = RunFolder(ROOT / "experiments" / name)
+    trained = folder.path / "trained.json"
+    if not trained.exists():
+        write_json(trained, _train(name, folder, data_dir))
+    decodings = ("joint", "independent") if EXPERIMENTS[name].paper else ("joint",)
+    scores = {decode: _scores(folder, data_dir, decode) for decode in decodings}
+    record = json.loads(trained.read_text()) | scores
+    trained.unlink()
+    return record
+
+
+def _train(name: str, folder: RunFolder, data_dir: Path) -> Record:
+    flags = shlex.split(EXPERIMENTS[name].flags)
     training = squadlab(f"--train_dir={folder.path}", f"--data_dir={data_dir}", *flags)
     starts = [json.loads(line) for line in (folder.path / "history.jsonl").read_text().splitlines()]
     whole = len(starts) == 1 and any("Starting" in line for _, line in training.lines)
-    decodings = ("joint", "independent") if experiment.paper else ("joint",)
     return {
         "name": name,
         "command": shlex.join(["python", "code/main.py", f"--experiment_name={name}", *flags]),
@@ -36,7 +47,6 @@ def run(name: str, data_dir: Path) -> Record:
         # The command was timed only if it did all of the training. The run's own count has only its steps.
         "seconds": round(training.seconds if whole else folder.training_seconds() or 0),
         "gigabytes": round(training.gigabytes, 2),
-        **{decode: _scores(folder, data_dir, decode) for decode in decodings},
     }
 
 

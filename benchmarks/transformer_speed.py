@@ -35,6 +35,7 @@ def training(options: argparse.Namespace, scratch: Path, on_crops: bool) -> Rows
         "data_dir": str(options.data_dir),
         "precision": options.precision,
         "max_steps": options.steps,
+        "shared_norm": 0,
         **({"crop_share": 1} if on_crops else {"crop_share": 0, "crop_lens": []}),
         **({"pretrained": options.pretrained} if options.pretrained else {}),
     }

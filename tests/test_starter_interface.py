@@ -119,8 +119,10 @@ def test_run_folder_has_the_starters_files(run):
     assert {path.name for path in run.glob("qa.ckpt*")} == {
         f"qa.ckpt-{n}.{p}" for n in (8, 10) for p in parts
     }
-    scores = re.findall(r"Iter (\d+), Dev F1 score: \S+ Dev EM score: (\S+)", (run / "log.txt").read_text())
-    best, _ = max(reversed(scores), key=lambda pair: float(pair[1]))
+    scores = re.findall(
+        r"Iter (\d+), Dev F1 score: (\S+), Dev EM score: (\S+)", (run / "log.txt").read_text()
+    )
+    best, *_ = max(scores, key=lambda row: (float(row[2]), float(row[1])))
     assert {path.name for path in run.glob("*/qa*")} == {f"qa_best.ckpt-{best}.{part}" for part in parts}
     assert json.loads((run / "flags.json").read_text()).items() >= FLAGS.items()
 

@@ -8,11 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from squadlab import Reader
+from squadlab.config.settings import Reading
 from squadlab.data.batches import Batch
 from squadlab.data.characters import inside_token
 from squadlab.data.tokens import has_tokens, tokenize
 from squadlab.data.windows import central_parts, covering_windows, window_around
 from squadlab.inference.decoding import independent_span, joint_spans
+from squadlab.inference.prediction import Prediction
+from squadlab.inference.predictor import Predictor
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 AWKWARD = (
@@ -144,3 +147,32 @@ def test_a_long_text_is_not_stopped_by_nltks_limit_on_one_search(monkeypatch):
     monkeypatch.setattr(redos, "DEFAULT_TIMEOUT", 0.1)
     assert len(tokenize("The pump's seal, " * 100_000)) == 600_000
     assert len(tokenize("渡船a" * 200_000)) == 600_000
+
+
+@seeded
+@given(st.integers(1, 30), st.integers(0, 12), st.sampled_from([0.0, 0.03, 0.5]), st.integers(0, 99))
+def test_the_length_penalty_ranks_and_scores_spans_as_trying_them_all_does(length, cap, penalty, seed):
+    starts, ends = chances = np.random.default_rng(seed).dirichlet(np.ones(length), 2)
+    scores = {
+        (first, last): starts[first] * ends[last] * np.exp(-penalty * (last - first))
+        for first in range(length)
+        for last in range(first, min(first + (cap or length), length))
+    }
+    reading = Reading(max_answer_len=cap, length_penalty=penalty)
+    prediction = Prediction(numbered(length), numbered(1), np.log(chances), reading)
+    best = sorted(scores, key=scores.get, reverse=True)[:3]
+    assert prediction.spans(3) == best
+    assert [answer.score for answer in prediction.answers(3)] == pytest.approx(
+        [scores[span] for span in best]
+    )
+
+
+def test_the_length_penalty_reaches_joint_decoding_alone(tiny_run):
+    pair = "Who built it?", "The old mill on the river was built by two sisters, who sold it after the war."
+    spans = {}
+    for decode, penalty in (("joint", 0.0), ("joint", 100.0), ("independent", 0.0), ("independent", 100.0)):
+        predictor = Predictor.load(tiny_run, changes={"decode": decode, "length_penalty": penalty})
+        spans[decode, penalty] = next(predictor.predict([pair])).spans(5)
+    assert any(first < last for first, last in spans["joint", 0])
+    assert all(first == last for first, last in spans["joint", 100])
+    assert spans["independent", 0] == spans["independent", 100]
