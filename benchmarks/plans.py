@@ -33,9 +33,10 @@ SETS = {
         "transformer_long": Experiment("--preset=transformer_long"),
     },
     "no_answer": {
-        "fast_v2": Experiment("--preset=fast --squad_version=2.0"),
-        "transformer_v2": Experiment(
-            "--preset=transformer --squad_version=2.0 --batch_size=32 --max_steps=2800"
+        "fast_v2": Experiment("--preset=fast --squad_version=2.0 --eval_every=10000"),
+        "transformer_v2": Experiment("--preset=transformer --squad_version=2.0"),
+        "transformer_v2_longer": Experiment(
+            "--preset=transformer --squad_version=2.0 --batch_size=32 --max_steps=2800 --eval_examples=2200"
         ),
     },
     "frozen": {

@@ -9,9 +9,11 @@ import pytest
 from running import succeeds
 from squadlab import Reader
 from squadlab.checkpoints.run_folder import RunFolder
+from squadlab.config.settings import Sources
+from squadlab.data.splits import Splits
 from squadlab.data.tokens import tokenize
 from squadlab.data.windows import tempting_window
-from squadlab.training.validation import best_threshold
+from squadlab.training.validation import best_threshold, share_weights
 
 THINGS = ["pump", "boiler", "valve", "filter"]
 FILLER = "It is all quiet here. "
@@ -51,7 +53,8 @@ def folder(tmp_path_factory):
 def test_the_threshold_is_chosen_on_articles_that_are_neither_trained_on_nor_dev(folder):
     run = RunFolder(folder / "run")
     splits = run.splits()
-    assert len(splits.for_threshold) == 8 and len(splits.train) == 152
+    assert len(splits.for_threshold) == 16 and len(splits.train) == 144
+    assert {e.unanswerable for e in splits.for_threshold} == {True, False}
     assert not {e.article for e in splits.for_threshold} & {
         e.article for e in [*splits.train, *splits.validation]
     }
@@ -110,6 +113,32 @@ def test_no_threshold_gains_more_than_the_best(seed):
 
 def test_among_equal_thresholds_the_default_wins():
     assert best_threshold(np.array([0.01, 0.9]), np.array([0.0, 1.0])) == 0.5
+
+
+def test_the_threshold_suits_the_share_it_is_given_not_that_of_its_questions():
+    probabilities = np.array([0.2, 0.2, 0.2, 0.9])
+    unanswerable = np.array([False, True, True, True])
+
+    def threshold(share):
+        gains = np.where(unanswerable, 1.0, -1.0) * share_weights(unanswerable, share)
+        return best_threshold(probabilities, gains)
+
+    assert threshold(0.75) < 0.2 < threshold(0.5) < 0.9
+
+
+def test_unanswerable_questions_alone_leave_the_default_threshold():
+    assert best_threshold(np.array([0.1, 0.3]), share_weights(np.array([True, True]), 0.5)) == 0.5
+
+
+def test_long_articles_that_have_no_unanswerable_question_do_not_count_for_the_threshold(tmp_path):
+    mixed = [row | {"title": f"mixed {n // 8}"} for n, row in enumerate(rows(range(160)))]
+    plain = [row for row in rows(range(160, 960)) if row["answers"]]
+    plain = [row | {"title": f"plain {n // 20}"} for n, row in enumerate(plain)]
+    path = tmp_path / "questions.json"
+    path.write_text(json.dumps(mixed + plain))
+    splits = Splits.read(Sources(train_path=str(path), dev_path=str(path)))
+    assert splits.unanswerable_share == 0.5
+    assert [e.article[:5] for e in splits.for_threshold] == ["mixed"] * 16
 
 
 def test_fine_tuning_on_answerable_questions_keeps_abstaining(folder, tmp_path):

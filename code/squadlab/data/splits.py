@@ -2,9 +2,12 @@
 
 import hashlib
 import zlib
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from squadlab.config.settings import Sources
@@ -13,7 +16,8 @@ from squadlab.data.questions import find_split, read_examples
 from squadlab.data.tokens import has_tokens
 from squadlab.errors import UserError
 
-THRESHOLD_ARTICLES = 8  # The most that are set aside to choose the no-answer threshold.
+THRESHOLD_QUESTIONS = 2200  # Enough to choose the no-answer threshold on.
+LONG_ARTICLE = 20  # In questions
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,7 @@ class Splits:
         if dev_path:
             validation, origin = read_examples(dev_path), str(dev_path)
             if abstain:
-                articles = _in_fixed_order(example for example in train if example.unanswerable)
-                train, for_threshold = _split(train, articles[: min(len(articles) // 5, THRESHOLD_ARTICLES)])
+                train, for_threshold = _split(train, _threshold_articles(train))
         else:
             unit = "article(s)"
             if len({example.context for example in train}) == 1:
@@ -75,6 +78,12 @@ class Splits:
             f"Training on {len(train)} questions from {train_path}; Dev is {len(validation)} from {origin}"
         )
         return cls(train, validation, description, count, [e for e in for_threshold if e.labelled][:limit])
+
+    @cached_property
+    def unanswerable_share(self) -> float:
+        """What the threshold is chosen for. A few held-out articles may have quite another share."""
+        examples = _open_to_both_kinds(self.train)
+        return sum(example.unanswerable for example in examples) / max(len(examples), 1)
 
 
 def default_holdout(articles: int) -> int:
@@ -111,6 +120,22 @@ def _held_out(examples: list[Example], count: int, path: Path) -> list[str]:
             f"{mend}, or give --dev_path."
         )
     return articles[:count]
+
+
+def _threshold_articles(examples: list[Example]) -> list[str]:
+    if not any(example.unanswerable for example in examples):
+        return []
+    examples = _open_to_both_kinds(examples)
+    articles, sizes = _in_fixed_order(examples), Counter(example.article for example in examples)
+    enough = bisect_left(list(accumulate(sizes[article] for article in articles)), THRESHOLD_QUESTIONS) + 1
+    return articles[: min(len(articles) // 10, enough)]
+
+
+def _open_to_both_kinds(examples: list[Example]) -> list[Example]:
+    """A long article with no unanswerable question was never given any, like a third of SQuAD 2.0's."""
+    sizes = Counter(example.article for example in examples)
+    given = {example.article for example in examples if example.unanswerable}
+    return [e for e in examples if e.article in given or sizes[e.article] < LONG_ARTICLE]
 
 
 def _in_fixed_order(examples: Iterable[Example]) -> list[str]:

@@ -81,6 +81,7 @@ class Validator:
             predictions = list(self.predictor.predict_examples(examples, nested=True))
             answered = _question_scores(examples, [each.spans_as_answers()[0].text for each in predictions])
             gains = _question_scores(examples, [""] * len(examples))[:, 1] - answered[:, 1]
+            gains *= share_weights(np.array([e.unanswerable for e in examples]), splits.unanswerable_share)
             threshold = best_threshold(np.array([each.no_answer_probability for each in predictions]), gains)
             self.predictor.reading = replace(reading, no_answer_threshold=threshold)
         return self.predictor.reading.no_answer_threshold
@@ -143,6 +144,12 @@ class Validator:
     def close(self) -> None:
         if "predictor" in vars(self):
             self.predictor.close()
+
+
+def share_weights(unanswerable: np.ndarray, share: float) -> np.ndarray:
+    """Weights that give the unanswerable questions that share. They are zero if one kind is missing."""
+    count = unanswerable.sum()
+    return np.where(unanswerable, share * (len(unanswerable) - count), (1 - share) * count)
 
 
 def best_threshold(probabilities: np.ndarray, gains: np.ndarray) -> float:
