@@ -81,7 +81,8 @@ def test_mistakes_are_refused_before_anything_is_written(tmp_path, space, flags,
         "sqlite://me:sesame@/db",
     ],
 )
-def test_a_password_is_never_shown(tmp_path, url):
+def test_a_password_is_never_shown(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)  # Where the last address has its lock file
     outcome = sweep(tmp_path, {"seed": [1]}, f"--storage={url}")
     assert outcome.status == 2 and "--storage" in outcome.err
     assert "sesame" not in outcome.out + outcome.err
