@@ -36,7 +36,7 @@ SETS = {
         "fast_v2": Experiment("--preset=fast --squad_version=2.0 --eval_every=10000"),
         "transformer_v2": Experiment("--preset=transformer --squad_version=2.0"),
         "transformer_v2_longer": Experiment(
-            "--preset=transformer --squad_version=2.0 --batch_size=32 --max_steps=2000 --crop_share=0.85 "
+            "--preset=transformer --squad_version=2.0 --batch_size=32 --max_steps=1850 --crop_share=0.9 "
             "--eval_examples=2200"
         ),
     },
