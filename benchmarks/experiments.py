@@ -20,22 +20,36 @@ from squadlab.data.questions import find_split, read_examples, read_predictions
 
 def run(name: str, data_dir: Path) -> Record:
     """Scoring can take long too, so what training measured is kept in the run's folder until then."""
-    folder = RunFolder(ROOT / "experiments" / name)
-    trained = folder.path / "trained.json"
+    experiment, folder = EXPERIMENTS[name], RunFolder(ROOT / "experiments" / name)
+    flags, trained = shlex.split(experiment.flags), folder.path / "trained.json"
     if not trained.exists():
-        write_json(trained, _train(name, folder, data_dir))
-    decodings = ("joint", "independent") if EXPERIMENTS[name].paper else ("joint",)
+        write_json(trained, _train(name, folder, data_dir, flags))
+    record = json.loads(trained.read_text())
+    if experiment.extension and "extension" not in record:
+        record = _extend(record, folder, data_dir, flags + shlex.split(experiment.extension))
+        write_json(trained, record)
+    decodings = ("joint", "independent") if experiment.paper else ("joint",)
     scores = {decode: _scores(folder, data_dir, decode) for decode in decodings}
-    record = json.loads(trained.read_text()) | scores
     trained.unlink()
-    return record
+    return record | scores
 
 
-def _train(name: str, folder: RunFolder, data_dir: Path) -> Record:
-    flags = shlex.split(EXPERIMENTS[name].flags)
+def _extend(first: Record, folder: RunFolder, data_dir: Path, flags: list[str]) -> Record:
+    second = _train(first["name"], folder, data_dir, flags, first)
+    peak = max(first["gigabytes"], second["gigabytes"])
+    return second | {"command": first["command"], "extension": second["command"], "gigabytes": peak}
+
+
+def _train(
+    name: str, folder: RunFolder, data_dir: Path, flags: list[str], first: Record | None = None
+) -> Record:
+    """`first` is the record of the run that this command extends."""
     training = squadlab(f"--train_dir={folder.path}", f"--data_dir={data_dir}", *flags)
     starts = [json.loads(line) for line in (folder.path / "history.jsonl").read_text().splitlines()]
-    whole = len(starts) == 1 and any("Starting" in line for _, line in training.lines)
+    whole = len(starts) == 1 + bool(first) and any(
+        line.startswith("Resuming" if first else "Starting") for _, line in training.lines
+    )
+    seconds = training.seconds + (first["seconds"] if first else 0)
     return {
         "name": name,
         "command": shlex.join(["python", "code/main.py", f"--experiment_name={name}", *flags]),
@@ -44,8 +58,8 @@ def _train(name: str, folder: RunFolder, data_dir: Path) -> Record:
         "machine": describe_machine(),
         "seed": folder.flags()["seed"],
         "steps": folder.step,
-        # The command was timed only if it did all of the training. The run's own count has only its steps.
-        "seconds": round(training.seconds if whole else folder.training_seconds() or 0),
+        # The commands were timed only if none was interrupted. The run's own count has only its steps.
+        "seconds": round(seconds if whole else folder.training_seconds() or 0),
         "gigabytes": round(training.gigabytes, 2),
     }
 

@@ -8,6 +8,7 @@ class Experiment:
     flags: str
     paper: str = ""  # Its EM / F1
     paper_steps: int = 0  # The fewest that it trained for, where it counts steps and not epochs
+    extension: str = ""  # Added to `flags` in a second command, which trains the finished run for longer
 
 
 def _paper(preset: str, paper: str, more: str, paper_steps: int = 0) -> Experiment:
@@ -37,7 +38,8 @@ SETS = {
         "transformer_v2": Experiment("--preset=transformer --squad_version=2.0"),
         "transformer_v2_longer": Experiment(
             "--preset=transformer --squad_version=2.0 --batch_size=32 --max_steps=1850 --crop_share=0.9 "
-            "--eval_examples=2200"
+            "--eval_examples=2200",
+            extension="--max_steps=2320 --pretrained_learning_rate=0.0001",
         ),
     },
     "frozen": {
