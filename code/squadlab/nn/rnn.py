@@ -137,7 +137,8 @@ def _scan(
     length = tf.shape(sequences[0])[0]
 
     def step_at(time: tf.Tensor, state: Tensors) -> tuple[Tensors, Tensors]:
-        return step(state, [tf.cast(sequence[time], tf.float32) for sequence in sequences])
+        # XLA takes a slice's index for a constant, so with `sequence[time]` each walk would be compiled anew.
+        return step(state, [tf.cast(tf.gather(sequence, time), tf.float32) for sequence in sequences])
 
     def body(done: tf.Tensor, state: Tensors, arrays: list[tf.TensorArray]) -> tuple:
         time = tf.where_v2(walk.reverse, walk.steps - 1 - done, done)
