@@ -7,6 +7,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import numpy_papers
+from squadlab.nn.backend import XLA_FOLDER
 from squadlab.nn.rnn import BiRNN
 from squadlab.nn.sessions import open_session
 
@@ -59,6 +60,23 @@ def test_outputs_and_gradients(cell, precision, xla, tolerance, monkeypatch):
     for name, found, wanted in zip(["x", *w], by_hand, automatic, strict=True):
         np.testing.assert_allclose(found, wanted, atol=tolerance * np.abs(wanted).max(), err_msg=name)
     assert not by_hand[0][~MASK].any()
+
+
+def test_one_compilation_serves_every_length_and_both_directions(monkeypatch):
+    monkeypatch.setenv("SQUADLAB_XLA", "1")
+    inputs = np.random.default_rng(0).normal(size=(1, 7, INPUTS))
+    before = set(tf.io.gfile.glob(f"{XLA_FOLDER}/*"))
+    with open_session(tf.Graph()) as session, tf.variable_scope("test", use_resource=True):
+        x, mask = tf.placeholder(tf.float32, [None, None, INPUTS]), tf.placeholder(tf.bool, [None, None])
+        outputs = BiRNN()(x, mask, UNITS, "rnn")
+        fetches = [outputs, tf.gradients(outputs, x)]
+        session.run(tf.global_variables_initializer())
+        weights = session.run(variables())
+        for length in (7, 5, 2):
+            found, _ = session.run(fetches, {x: inputs, mask: [np.arange(7) < length]})
+            expected = numpy_papers.birnn(weights, inputs[0, :length], "lstm")
+            np.testing.assert_allclose(found[0, :length], expected, atol=1e-5)
+    assert len(set(tf.io.gfile.glob(f"{XLA_FOLDER}/*")) - before) == 2  # The loop, and its backward pass
 
 
 @pytest.mark.parametrize(
