@@ -14,7 +14,7 @@ from squadlab.data.windows import Window
 from squadlab.errors import UserError
 from squadlab.inference.predictor import Predictor
 from squadlab.nn.backend import tf
-from squadlab.nn.sessions import batch_threads, thread_count
+from squadlab.nn.sessions import batch_threads, return_freed_memory, thread_count
 from squadlab.qa_model import QAModel, Weights
 from squadlab.training.distributed import Workers
 from squadlab.training.groups import groups_of
@@ -124,9 +124,8 @@ class TrainStep:
             rows = list(map(np.concatenate, zip(rows, more_rows, strict=True)))
         losses, *dense = workers.sum(sums)
         sparse = list(map(workers.concatenate, rows))
-        if model.pretrained and done % THREAD_LIFE == 0:
-            self._threads.shutdown()
-            self._threads = batch_threads()
+        if model.pretrained:
+            self._renew_threads(done)
 
         if self._updates:  # Once a step, and after the parts, so that they all read the same values.
             run(0, self._updates)
@@ -135,6 +134,13 @@ class TrainStep:
         named = dict(zip(model.losses, losses.tolist(), strict=True))
         seconds = time.perf_counter() - began
         return StepReport(named, b"".join(summaries), *norms, learning_rate, len(examples), seconds)
+
+    def _renew_threads(self, done: int) -> None:
+        if done % THREAD_LIFE == 0:
+            self._threads.shutdown()
+            self._threads = batch_threads()
+        elif done % THREAD_LIFE == 1:  # A thread is still freeing its code when `shutdown` returns.
+            return_freed_memory()
 
     def restore(self, state: Weights) -> None:
         self.model.set_weights(state)
