@@ -10,7 +10,7 @@ import shutil
 import numpy as np
 import pytest
 
-from running import ROOT, SAMPLE, TINY, refusal, squadlab, succeeds
+from running import ROOT, SAMPLE, TINY, refusal, squadlab, squadlab_process, succeeds
 from squadlab import Reader, UserError, check_module
 from squadlab.checkpoints.run_folder import RunFolder
 from squadlab.config.presets import PRESETS
@@ -236,15 +236,28 @@ def commands(page):
 
 
 def test_the_walk_through_runs(tmp_path):
-    (tmp_path / "my_idea.py").write_text("".join(blocks("own-modules.md", "python")))
-    check_module("input_layers", "my_idea.py:WordLength")
-    check_module("losses", "my_idea.py:ShortAnswers")
-    check_module("modeling", "my_idea.py:Centred")
+    (tmp_path / "my_modules.py").write_text("".join(blocks("own-modules.md", "python")))
+    check_module("input_layers", "my_modules.py:WordLength")
+    check_module("losses", "my_modules.py:ShortAnswers")
+    check_module("modeling", "my_modules.py:Centred")
     check, train, show = commands("own-modules.md")
     assert "MyAttn passes" in succeeds(*check).out
     succeeds(*train, *TINY, "--max_steps=1", "--max_examples=8")
     assert "QAModel/attention/keys_3/weights" in RunFolder(tmp_path / "experiments" / "my_idea").latest()
     assert "PREDICTED ANSWER" in succeeds(*show, f"--dev_path={SAMPLE / 'dev.jsonl'}").out
+
+
+def test_a_file_that_imports_tensorflow_gets_it_quiet_and_with_onednn(tmp_path):
+    (tmp_path / "plain.py").write_text(
+        "import os\n"
+        "import tensorflow\n"
+        "from squadlab import BasicAttn\n"
+        "print('oneDNN', os.environ.get('TF_ENABLE_ONEDNN_OPTS'))\n"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    done = squadlab_process("--mode=check", "--attention=plain.py:BasicAttn", env=environment)
+    assert (done.status, done.err) == (0, "")
+    assert "oneDNN 1" in done.out
 
 
 def test_the_page_about_python_runs(tmp_path):

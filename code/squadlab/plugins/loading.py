@@ -13,6 +13,7 @@ from squadlab.config.settings import Architecture, Setting, convert
 from squadlab.config.stages import chosen, label, source_file
 from squadlab.errors import UserError
 from squadlab.modules.registry import MODULES
+from squadlab.nn.backend import import_tensorflow
 from squadlab.plugins.faults import blamed_on
 
 # A constructor gets each of these that it has a parameter for. Its other parameters are its settings.
@@ -25,6 +26,7 @@ def module_class(stage: str, name: str) -> type:
     if not path:
         file, class_name = MODULES[stage][name].rsplit(".", 1)
         return getattr(importlib.import_module(f"squadlab.modules.{file}"), class_name)
+    import_tensorflow()  # If the file's own import came first, it would be noisy and have slower matmuls.
     with blamed_on(stage, name):
         found = _run_file(path.resolve(), path.read_bytes()).get(label(name))
     if not isinstance(found, type):
