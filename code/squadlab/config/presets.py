@@ -122,11 +122,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "transformer_long": _TRANSFORMER
     | {
         "pretrained": "FacebookAI/roberta-base",
+        "set": {"transformer.frozen": 3},
         "batch_size": 32,
         "pretrained_learning_rate": 0.0001,
         "layer_decay": 0.9,
         "warmup_steps": 80,
-        "crop_share": 0.85,
+        "crop_share": 0.8,
         "max_steps": 0,
         "num_epochs": 1,
         "print_every": 5,
