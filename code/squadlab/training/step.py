@@ -24,8 +24,8 @@ from squadlab.training.plan import Plan
 # The most that a core takes at once, padding included. They bound a step's memory.
 PART_TOKENS = 10_240
 PART_TRANSFORMER_STATES = 5_000_000  # Tokens times layers times width
-# In steps. A thread keeps oneDNN's code for each shape that it meets: under a transformer, a gigabyte of it.
-THREAD_LIFE = 20
+# In parts. A thread keeps oneDNN's code for each shape that it meets: under a transformer, a gigabyte of it.
+THREAD_LIFE = 40
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class TrainStep:
         self.schedule = plan.schedule
         self._seed = training.seed
         self._workers = workers
-        self._threads = batch_threads()
+        self._threads, self._parts_run = batch_threads(), 0
         self._teacher = Predictor.of(plan.teachers, {}) if plan.teachers else None
         self.model = QAModel(
             spec.architecture,
@@ -125,7 +125,7 @@ class TrainStep:
         losses, *dense = workers.sum(sums)
         sparse = list(map(workers.concatenate, rows))
         if model.pretrained:
-            self._renew_threads(done)
+            self._renew_threads(parts)
 
         if self._updates:  # Once a step, and after the parts, so that they all read the same values.
             run(0, self._updates)
@@ -135,12 +135,13 @@ class TrainStep:
         seconds = time.perf_counter() - began
         return StepReport(named, b"".join(summaries), *norms, learning_rate, len(examples), seconds)
 
-    def _renew_threads(self, done: int) -> None:
-        if done % THREAD_LIFE == 0:
-            self._threads.shutdown()
-            self._threads = batch_threads()
-        elif done % THREAD_LIFE == 1:  # A thread is still freeing its code when `shutdown` returns.
+    def _renew_threads(self, parts: int) -> None:
+        if not self._parts_run:  # A step late: a thread is still freeing its code when `shutdown` returns.
             return_freed_memory()
+        self._parts_run += parts
+        if self._parts_run >= THREAD_LIFE:
+            self._threads.shutdown()
+            self._threads, self._parts_run = batch_threads(), 0
 
     def restore(self, state: Weights) -> None:
         self.model.set_weights(state)
