@@ -128,7 +128,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "layer_decay": 0.9,
         "warmup_steps": 80,
         "crop_share": 0.8,
-        "max_steps": 2300,
+        "max_steps": 1500,
         "print_every": 5,
         "save_every": 100,
     },
