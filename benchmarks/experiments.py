@@ -21,12 +21,12 @@ from squadlab.data.questions import find_split, read_examples, read_predictions
 def run(name: str, data_dir: Path) -> Record:
     """Scoring can take long too, so what training measured is kept in the run's folder until then."""
     experiment, folder = EXPERIMENTS[name], RunFolder(ROOT / "experiments" / name)
-    flags, trained = shlex.split(experiment.flags), folder.path / "trained.json"
+    trained = folder.path / "trained.json"
     if not trained.exists():
-        write_json(trained, _train(name, folder, data_dir, flags))
+        write_json(trained, _train(name, folder, data_dir))
     record = json.loads(trained.read_text())
     if experiment.extension and "extension" not in record:
-        record = _extend(record, folder, data_dir, flags + shlex.split(experiment.extension))
+        record = _extend(record, folder, data_dir)
         write_json(trained, record)
     decodings = ("joint", "independent") if experiment.paper else ("joint",)
     scores = {decode: _scores(folder, data_dir, decode) for decode in decodings}
@@ -34,16 +34,16 @@ def run(name: str, data_dir: Path) -> Record:
     return record | scores
 
 
-def _extend(first: Record, folder: RunFolder, data_dir: Path, flags: list[str]) -> Record:
-    second = _train(first["name"], folder, data_dir, flags, first)
+def _extend(first: Record, folder: RunFolder, data_dir: Path) -> Record:
+    second = _train(first["name"], folder, data_dir, first)
     peak = max(first["gigabytes"], second["gigabytes"])
     return second | {"command": first["command"], "extension": second["command"], "gigabytes": peak}
 
 
-def _train(
-    name: str, folder: RunFolder, data_dir: Path, flags: list[str], first: Record | None = None
-) -> Record:
+def _train(name: str, folder: RunFolder, data_dir: Path, first: Record | None = None) -> Record:
     """`first` is the record of the run that this command extends."""
+    flags = _flags(name, data_dir, extends=bool(first))
+    published = _flags(name, Path("data"), extends=bool(first))
     training = squadlab(f"--train_dir={folder.path}", f"--data_dir={data_dir}", *flags)
     starts = [json.loads(line) for line in (folder.path / "history.jsonl").read_text().splitlines()]
     whole = len(starts) == 1 + bool(first) and any(
@@ -52,7 +52,7 @@ def _train(
     seconds = training.seconds + (first["seconds"] if first else 0)
     return {
         "name": name,
-        "command": shlex.join(["python", "code/main.py", f"--experiment_name={name}", *flags]),
+        "command": shlex.join(["python", "code/main.py", f"--experiment_name={name}", *published]),
         "commit": starts[-1]["commit"],
         "versions": starts[-1]["versions"],
         "machine": describe_machine(),
@@ -62,6 +62,12 @@ def _train(
         "seconds": round(seconds if whole else folder.training_seconds() or 0),
         "gigabytes": round(training.gigabytes, 2),
     }
+
+
+def _flags(name: str, data_dir: Path, extends: bool) -> list[str]:
+    experiment = EXPERIMENTS[name]
+    vectors = [f"--glove_path={data_dir / experiment.vector_file}"] if experiment.vector_size else []
+    return [*shlex.split(experiment.flags), *vectors, *shlex.split(experiment.extension if extends else "")]
 
 
 def _scores(folder: RunFolder, data_dir: Path, decode: str) -> dict[str, float]:
@@ -76,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=[*SETS, *EXPERIMENTS], metavar="NAME", help="%(choices)s")
     parser.add_argument(
-        "--data_dir", type=Path, default=ROOT / "data", help="holds SQuAD and the 50d vectors"
+        "--data_dir", type=Path, default=ROOT / "data", help="holds SQuAD and the word vectors"
     )
     options = parser.parse_args()
     RESULTS.mkdir(exist_ok=True)

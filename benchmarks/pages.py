@@ -61,8 +61,7 @@ def _scores(set_name: str, records: dict[str, Record]) -> str:
         if record := records.get(name):
             cells = ["{exact_match:.2f} / {f1:.2f}".format(**record[way]) for way in ways]
             cells += [f"{record['joint'][f'{half}_f1']:.2f}" for half in halves]
-            cut = f", cut short of {experiment.paper_steps:,}" * (record["steps"] < experiment.paper_steps)
-            cells.append(f"{record['steps']:,}{cut}")
+            cells.append(f"{record['steps']:,}")
             cells += [f"{record['seconds'] / 60:.1f}", f"{record['gigabytes']:.1f}"]
             rows.append([f"`{name}`", *[experiment.paper] * has_papers, *cells])
     return _table(heads, rows)

@@ -7,21 +7,20 @@ from dataclasses import dataclass
 class Experiment:
     flags: str
     paper: str = ""  # Its EM / F1
-    paper_steps: int = 0  # The fewest that it trained for, where it counts steps and not epochs
+    vector_size: int = 0  # Of the stand-in for GloVe that it reads, if any
     extension: str = ""  # Added to `flags` in a second command, which trains the finished run for longer
 
-
-def _paper(preset: str, paper: str, more: str, paper_steps: int = 0) -> Experiment:
-    return Experiment(f"--preset={preset} --embedding_size=50 --print_every=100 {more}", paper, paper_steps)
-
-
-def _coattention_paper(preset: str, paper: str, steps: int) -> Experiment:
-    """A run stops before the paper's steps where they would take over two hours."""
-    return _paper(preset, paper, f"--max_steps={steps} --eval_every=1000", paper_steps=10_000)
+    @property
+    def vector_file(self) -> str:
+        return f"en_core_web_lg.{self.vector_size}d.txt"
 
 
-def _bifocal_paper(preset: str, paper: str) -> Experiment:
-    return _paper(preset, paper, "--eval_every=3000 --set=bifocal.end_states=false")
+def _paper(preset: str, paper: str, vector_size: int, more: str) -> Experiment:
+    return Experiment(f"--preset={preset} --print_every=100 {more}", paper, vector_size)
+
+
+def _ablation(preset: str, paper: str, seed: int = 0) -> Experiment:
+    return _paper(preset, paper, 100, f"--eval_every=3000 --seed={seed}")
 
 
 SETS = {
@@ -50,19 +49,18 @@ SETS = {
         ),
     },
     "papers": {
-        "baseline": _coattention_paper("baseline", "34.90 / 43.93", 10_000),
-        "baseline_lstm": _coattention_paper("baseline_lstm", "35.79 / 44.95", 6_000),
-        "coattention": _coattention_paper("coattention", "50.20 / 64.90", 2_300),
-        "coattention_fast": Experiment(  # The same modules, trained as `fast` is
-            "--preset=fast --input_layers=none --attention=coattention --modeling=fusion "
-            "--output_layer=softmax --hidden_size=128 --shared_norm=0",
-            "50.20 / 64.90",
-        ),
-        "bifocal_base": _bifocal_paper("bifocal_base", "16.00 / 19.63"),
-        "bifocal_macro": _bifocal_paper("bifocal_macro", "15.00 / 25.06"),
-        "bifocal_filter": _bifocal_paper("bifocal_filter", "24.00 / 38.22"),
-        "bifocal_micro": _bifocal_paper("bifocal_micro", "29.18 / 40.98"),
-        "bifocal": _bifocal_paper("bifocal", "37.88 / 51.41"),
+        "baseline": _paper("baseline", "34.90 / 43.93", 100, "--max_steps=15000 --eval_every=1000"),
+        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", 100, "--max_steps=15000 --eval_every=1000"),
+        "coattention": _paper("coattention", "71.68 F1", 200, "--max_steps=10000 --eval_every=1000"),
+        "bifocal_base": _ablation("bifocal_base", "16.00 / 19.63"),
+        "bifocal_base_seed1": _ablation("bifocal_base", "16.00 / 19.63", seed=1),
+        "bifocal_base_seed2": _ablation("bifocal_base", "16.00 / 19.63", seed=2),
+        "bifocal_macro": _ablation("bifocal_macro", "15.00 / 25.06"),
+        "bifocal_macro_seed1": _ablation("bifocal_macro", "15.00 / 25.06", seed=1),
+        "bifocal_macro_seed2": _ablation("bifocal_macro", "15.00 / 25.06", seed=2),
+        "bifocal_filter": _ablation("bifocal_filter", "24.00 / 38.22"),
+        "bifocal_micro": _ablation("bifocal_micro", "29.18 / 40.98"),
+        "bifocal": _paper("bifocal", "37.88 / 51.41", 300, "--eval_every=3000"),
     },
 }
 EXPERIMENTS = {name: experiment for each in SETS.values() for name, experiment in each.items()}
