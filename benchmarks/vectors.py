@@ -1,6 +1,6 @@
 """Writes word vectors of the papers' sizes from a spaCy model's table, as stand-ins for GloVe 6B's.
 
-pip install spacy==3.8.* && python -m spacy download en_core_web_lg
+pip install "spacy==3.8.*" && python -m spacy download en_core_web_lg
 python benchmarks/vectors.py
 """
 
@@ -18,11 +18,11 @@ from squadlab.data.tokens import tokenize
 
 
 def read_table(model: str) -> tuple[list[str], np.ndarray]:
-    """Lower-cased words, as in GloVe 6B. Each has the vector of its first spelling in the table."""
+    """Lower-cased words, as in GloVe 6B. The table has one row for all spellings of a word."""
     vocab = spacy.load(model).vocab
-    spellings = [(vocab.strings[key], row) for key, row in vocab.vectors.key2row.items()]
     rows: dict[str, int] = {}
-    for spelling, row in sorted(spellings, key=lambda pair: pair[1]):
+    for key, row in vocab.vectors.key2row.items():
+        spelling = vocab.strings[key]
         if len(tokenize(spelling)) == 1 and not any(map(str.isspace, spelling)):
             rows.setdefault(spelling.lower(), row)
     return list(rows), vocab.vectors.data[list(rows.values())]
