@@ -16,7 +16,7 @@ class Experiment:
 
 
 def _paper(preset: str, paper: str, vector_size: int, more: str) -> Experiment:
-    return Experiment(f"--preset={preset} --print_every=100 {more}", paper, vector_size)
+    return Experiment(f"--preset={preset} --decode=independent --print_every=100 {more}", paper, vector_size)
 
 
 def _ablation(preset: str, paper: str, seed: int = 0) -> Experiment:
@@ -51,7 +51,7 @@ SETS = {
     "papers": {
         "baseline": _paper("baseline", "34.90 / 43.93", 100, "--max_steps=15000 --eval_every=1000"),
         "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", 100, "--max_steps=15000 --eval_every=1000"),
-        "coattention": _paper("coattention", "71.68 F1", 200, "--max_steps=10000 --eval_every=1000"),
+        "coattention": _paper("coattention", "71.68 F1 on test", 200, "--max_steps=10000 --eval_every=1000"),
         "bifocal_base": _ablation("bifocal_base", "16.00 / 19.63"),
         "bifocal_base_seed1": _ablation("bifocal_base", "16.00 / 19.63", seed=1),
         "bifocal_base_seed2": _ablation("bifocal_base", "16.00 / 19.63", seed=2),
