@@ -55,7 +55,7 @@ def separate_spans(starts: np.ndarray, ends: np.ndarray, max_len: int, count: in
 
 
 def independent_span(starts: np.ndarray, ends: np.ndarray) -> tuple[int, int]:
-    """The starter's and both papers' way. The end may come before the start, which gives an empty answer."""
+    """The starter's and Bifocal's way. The end may come before the start, which gives an empty answer."""
     return int(starts.argmax()), int(ends.argmax())
 
 
