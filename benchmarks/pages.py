@@ -34,10 +34,10 @@ def pages() -> dict[Path, str]:
 
 
 def plot() -> bytes:
-    """F1 on SQuAD v1.1 against training time. Runs of `fast` with another seed have no name."""
+    """F1 on SQuAD v1.1 against training time. Runs with another seed have no name."""
     records = [record for record in read_records() if "NoAns_total" not in record["joint"]]
     points = {record["name"]: (record["seconds"] / 60, record["joint"]["f1"]) for record in records}
-    named = [name for name in points if not name.startswith("fast_seed")]
+    named = [name for name in points if "_seed" not in name]
     return drawing.rendered(plots.scores_against_time(points, named), "png", dpi=110)
 
 
