@@ -54,7 +54,7 @@ SETS = {
         ),
     },
     "papers": {
-        "baseline": _shortened("baseline", "34.90 / 43.93", 10_000),
+        "baseline": _paper("baseline", "34.90 / 43.93", 100, "--max_steps=15000 --eval_every=1000"),
         "baseline_lstm": _shortened("baseline_lstm", "35.79 / 44.95", 6_000),
         "coattention": _shortened("coattention", "50.20 / 64.90", 2_300),
         "coattention_fast": Experiment(  # The same modules, trained as `fast` is
