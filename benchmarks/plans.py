@@ -19,11 +19,6 @@ def _paper(preset: str, paper: str, vector_size: int, more: str) -> Experiment:
     return Experiment(f"--preset={preset} --decode=independent --print_every=100 {more}", paper, vector_size)
 
 
-def _shortened(preset: str, paper: str, steps: int) -> Experiment:
-    flags = f"--preset={preset} --embedding_size=50 --print_every=100 --max_steps={steps} --eval_every=1000"
-    return Experiment(flags, paper)
-
-
 def _ablation(preset: str, paper: str, seed: int = 0) -> Experiment:
     return _paper(preset, paper, 100, f"--eval_every=3000 --seed={seed}")
 
@@ -55,13 +50,8 @@ SETS = {
     },
     "papers": {
         "baseline": _paper("baseline", "34.90 / 43.93", 100, "--max_steps=15000 --eval_every=1000"),
-        "baseline_lstm": _shortened("baseline_lstm", "35.79 / 44.95", 6_000),
-        "coattention": _shortened("coattention", "50.20 / 64.90", 2_300),
-        "coattention_fast": Experiment(  # The same modules, trained as `fast` is
-            "--preset=fast --input_layers=none --attention=coattention --modeling=fusion "
-            "--output_layer=softmax --hidden_size=128 --shared_norm=0",
-            "50.20 / 64.90",
-        ),
+        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", 100, "--max_steps=15000 --eval_every=1000"),
+        "coattention": _paper("coattention", "71.68 F1 on test", 200, "--max_steps=10000 --eval_every=1000"),
         "bifocal_base": _ablation("bifocal_base", "16.00 / 19.63"),
         "bifocal_base_seed1": _ablation("bifocal_base", "16.00 / 19.63", seed=1),
         "bifocal_base_seed2": _ablation("bifocal_base", "16.00 / 19.63", seed=2),
