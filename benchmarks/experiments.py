@@ -36,7 +36,7 @@ def run(name: str, data_dir: Path) -> Record:
 
 def _extend(first: Record, folder: RunFolder, data_dir: Path) -> Record:
     second = _train(first["name"], folder, data_dir, first)
-    peak = max(first["gigabytes"], second["gigabytes"])
+    peak = max(filter(None, (first["gigabytes"], second["gigabytes"])), default=None)
     return second | {"command": first["command"], "extension": second["command"], "gigabytes": peak}
 
 
@@ -44,6 +44,7 @@ def _train(name: str, folder: RunFolder, data_dir: Path, first: Record | None = 
     """`first` is the record of the run that this command extends."""
     flags = _flags(name, data_dir, extends=bool(first))
     published = _flags(name, Path("data"), extends=bool(first))
+    step_before = folder.step
     training = squadlab(f"--train_dir={folder.path}", f"--data_dir={data_dir}", *flags)
     starts = [json.loads(line) for line in (folder.path / "history.jsonl").read_text().splitlines()]
     whole = len(starts) == 1 + bool(first) and any(
@@ -60,7 +61,7 @@ def _train(name: str, folder: RunFolder, data_dir: Path, first: Record | None = 
         "steps": folder.step,
         # The commands were timed only if none was interrupted. The run's own count has only its steps.
         "seconds": round(seconds if whole else folder.training_seconds() or 0),
-        "gigabytes": round(training.gigabytes, 2),
+        "gigabytes": round(training.gigabytes, 2) if folder.step > step_before else None,
     }
 
 
