@@ -50,10 +50,7 @@ SETS = {
     },
     "papers": {
         "baseline": _paper("baseline", "34.90 / 43.93", 100, "--max_steps=15000 --eval_every=1000"),
-        "baseline_lstm": Experiment(
-            "--preset=baseline_lstm --embedding_size=50 --print_every=100 --max_steps=6000 --eval_every=1000",
-            "35.79 / 44.95",
-        ),
+        "baseline_lstm": _paper("baseline_lstm", "35.79 / 44.95", 100, "--max_steps=15000 --eval_every=1000"),
         "coattention": _paper("coattention", "61.47 / 71.68", 200, "--max_steps=6000 --eval_every=1000"),
         "bifocal_base": _ablation("bifocal_base", "16.00 / 19.63"),
         "bifocal_base_seed1": _ablation("bifocal_base", "16.00 / 19.63", seed=1),
