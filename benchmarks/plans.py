@@ -28,6 +28,7 @@ SETS = {
         "fast": Experiment("--preset=fast"),
         "fast_seed1": Experiment("--preset=fast --seed=1"),
         "fast_seed2": Experiment("--preset=fast --seed=2"),
+        "fast_float32": Experiment("--preset=fast --precision=float32 --predict_precision=float32"),
         "best": Experiment("--preset=best"),
         "transformer": Experiment("--preset=transformer"),
         "transformer_long": Experiment("--preset=transformer_long"),
