@@ -9,7 +9,7 @@ import shlex
 from pathlib import Path
 
 from commands import ROOT, squadlab
-from plans import EXPERIMENTS, SETS
+from plans import EXPERIMENTS, SETS, vector_file
 from records import RESULTS, Record, describe_machine
 
 from squadlab import metrics
@@ -67,7 +67,8 @@ def _train(name: str, folder: RunFolder, data_dir: Path, first: Record | None = 
 
 def _flags(name: str, data_dir: Path, extends: bool) -> list[str]:
     experiment = EXPERIMENTS[name]
-    vectors = [f"--glove_path={data_dir / experiment.vector_file}"] if experiment.vector_size else []
+    size = experiment.vector_size
+    vectors = [f"--glove_path={data_dir / vector_file(size)}"] if size else []
     return [*shlex.split(experiment.flags), *vectors, *shlex.split(experiment.extension if extends else "")]
 
 

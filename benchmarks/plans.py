@@ -10,9 +10,9 @@ class Experiment:
     vector_size: int = 0  # Of the stand-in for GloVe that it reads, if any
     extension: str = ""  # Added to `flags` in a second command, which trains the finished run for longer
 
-    @property
-    def vector_file(self) -> str:
-        return f"en_core_web_lg.{self.vector_size}d.txt"
+
+def vector_file(size: int) -> str:
+    return f"en_core_web_lg.{size}d.txt"
 
 
 def _paper(preset: str, paper: str, vector_size: int, more: str) -> Experiment:

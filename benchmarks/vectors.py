@@ -1,4 +1,4 @@
-"""Writes word vectors of the papers' sizes from a spaCy model's table, as stand-ins for GloVe 6B's.
+"""Writes word vectors from a spaCy model's table, as stand-ins for GloVe 6B's at each of its sizes.
 
 pip install "spacy==3.8.*" && python -m spacy download en_core_web_lg
 python benchmarks/vectors.py
@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import spacy
 from commands import ROOT
-from plans import EXPERIMENTS
+from plans import vector_file
 
 from squadlab.atomic import write_whole
 from squadlab.data.questions import find_split, read_examples
 from squadlab.data.tokens import tokenize
+
+SIZES = (50, 100, 200, 300)  # GloVe 6B's
 
 
 def read_table(model: str) -> tuple[list[str], np.ndarray]:
@@ -61,9 +63,8 @@ def main() -> None:
     directions = principal_directions(
         vectors, count_words(words, find_split(options.data_dir, "train", "1.1"))
     )
-    files = {each.vector_size: each.vector_file for each in EXPERIMENTS.values() if each.vector_size}
-    for size, name in files.items():
-        whole = size == vectors.shape[1]
+    for size in SIZES:
+        name, whole = vector_file(size), size == vectors.shape[1]
         write_vectors(options.data_dir / name, words, vectors if whole else vectors @ directions[:size].T)
         print(f"{name}: {len(words):,} words", flush=True)
 
