@@ -6,7 +6,6 @@ python benchmarks/speed.py [PART ...]
 import argparse
 import json
 import re
-import statistics
 import sys
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from commands import ROOT, Measured, measure, script, squadlab
+from plans import SETS
 from records import describe_machine, read_records
 
 from squadlab.data.questions import find_split, read_examples
@@ -51,14 +51,10 @@ class Benchmark:
                 yield f"training {preset}, --precision={precision}", f"{figure}, {share:.0%} of matmul rate"
         twin_epoch = len(read_examples(find_split(self.data_dir, "train"))) / twins["gru"]
         yield "one twin epoch", f"{twin_epoch:.0f} s"
-        for preset in ("fast", "best"):
-            if runs := [r for r in read_records() if re.fullmatch(f"{preset}(_seed\\d)?", r["name"])]:
-                seconds = statistics.mean(run["seconds"] for run in runs)
-                f1 = statistics.mean(run["joint"]["f1"] for run in runs)
-                figure = f"{f1:.1f} F1, {seconds:.0f} s, {max(run['gigabytes'] for run in runs):.1f} GB"
-                if all(run["machine"] == describe_machine() for run in runs):
-                    figure += f", {seconds / twin_epoch:.2f} twin epochs"
-                yield f"{preset}, from the records of {len(runs)} run(s)", figure
+        for record in read_records():
+            if record["name"] in SETS["headline"] and record["machine"] == describe_machine():
+                figure = f"{record['joint']['f1']:.1f} F1 in {record['seconds'] / twin_epoch:.2f} twin epochs"
+                yield f"{record['name']}, from its record", figure
 
     def prediction(self) -> Rows:
         flags = f"--ckpt_load_dir={self.options.ckpt_load_dir}", f"--json_in_path={self.dev}"
