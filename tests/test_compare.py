@@ -165,6 +165,15 @@ def test_a_group_is_seeds_of_one_design(here, change, message):
     assert message in refusal("--mode=compare", "--runs=wide")
 
 
+def test_the_default_vectors_are_told_from_none(here):
+    shutil.copytree("experiments/one", "glove")
+    edit(here / "glove/flags.json", glove_path="")
+    assert differing_flags(find_entries("one,glove", here)) == [
+        {"glove_path": "none"},
+        {"glove_path": "GloVe"},
+    ]
+
+
 def test_two_versions_of_one_module_are_told_apart_and_a_preset_stands_for_its_flags(here):
     for name in "ab":
         shutil.copytree("experiments/one", name)

@@ -113,6 +113,8 @@ def _design(run: RunFolder) -> dict[str, str]:
 def _flat(values: dict) -> dict[str, str]:
     settings, groups = values.pop("set"), shown(values.pop("group"))
     values |= settings | {"group": groups}
+    if values["embedding_size"] and not values["glove_path"]:
+        values["glove_path"] = "GloVe"  # Empty is not `none`, which trains vectors from scratch.
     return {name: shown(value) or "none" for name, value in values.items() if name not in _UNSHOWN_FLAGS}
 
 
