@@ -18,6 +18,7 @@ STORED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MODELS = (
     STORED_MODEL,
     "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "cross-encoder/ms-marco-MiniLM-L12-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "google-bert/bert-base-uncased",
     "distilbert/distilbert-base-cased-distilled-squad",
