@@ -168,7 +168,7 @@ def test_a_group_is_seeds_of_one_design(here, change, message):
 def test_the_default_vectors_are_told_from_none(here):
     shutil.copytree("experiments/one", "glove")
     edit(here / "glove/flags.json", glove_path="")
-    assert differing_flags(find_entries("one,glove", here)) == [
+    assert differing_flags(find_entries("experiments/one,glove", here)) == [
         {"glove_path": "none"},
         {"glove_path": "GloVe"},
     ]
