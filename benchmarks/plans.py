@@ -33,7 +33,7 @@ SETS = {
         "best": Experiment("--preset=best"),
         "transformer_small": Experiment(_SMALL),
         "transformer": Experiment("--preset=transformer"),
-        "transformer_long": Experiment("--preset=transformer_long --output_layer=softmax"),
+        "transformer_long": Experiment("--preset=transformer_long"),
     },
     "no_answer": {
         "fast_v2": Experiment("--preset=fast --squad_version=2.0 --eval_every=10000"),
