@@ -19,6 +19,7 @@ import pytest
 from filelock import FileLock
 
 from running import COMMAND, SAMPLE, TINY, overridden, squadlab
+from squadlab.checkpoints import migration
 from squadlab.checkpoints.migration import split_rule
 from squadlab.config.presets import PRESETS
 from squadlab.config.settings import Sources, pick
@@ -302,7 +303,7 @@ def test_new_trials_of_a_format_1_sweep_train_the_models_that_its_earlier_ones_d
 
 def test_an_older_sweep_keeps_what_its_preset_gave_it_then(scripted, monkeypatch):
     make_model(then := Path("models/then").absolute())
-    monkeypatch.setitem(PRESETS["transformer_small"], "pretrained", str(then))
+    monkeypatch.setattr(migration, "FORMAT_2_ENCODERS", [str(then)])
     monkeypatch.setitem(PRESETS["transformer"], "pretrained", str(then.with_name("never loaded")))
     stored = {"pretrained": "then", "output_layer": "softmax", "warmup_steps": 3, "hidden_size": 8}
     stored |= {"holdout_articles": 2, "set transformer.pooling": "ends"}
@@ -319,6 +320,12 @@ def test_an_older_sweep_keeps_what_its_preset_gave_it_then(scripted, monkeypatch
     assert flags["set"] == {"transformer.pooling": "ends"}
     for flag in ("--warmup_steps=4", "--set=transformer.pooling=mean"):
         assert "began with" in sweep(DROPOUT, "--preset=transformer", flag).err
+
+
+@pytest.mark.parametrize("name", ["cross-encoder/ms-marco-MiniLM-L12-v2", "FacebookAI/roberta-base"])
+def test_an_older_sweep_finds_the_encoder_of_each_of_its_releases_presets(name):
+    began = {"--pretrained": json.dumps(Path(name).name), migration.SWEEP_QUESTIONS: "0"}
+    assert migration.old_sweep_start(began, chosen=[])["pretrained"] == name
 
 
 def test_a_sweep_resumes_only_as_it_began(scripted):

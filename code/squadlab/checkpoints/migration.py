@@ -12,7 +12,6 @@ from typing import Any
 from squadlab.atomic import read_json
 from squadlab.checkpoints.trained_on import NO_RECORD, TRAINED_ON_FILE, TrainedOn
 from squadlab.config.merging import read_flags
-from squadlab.config.presets import PRESETS
 from squadlab.config.settings import FIELDS, Architecture, Config, Setting, Sources
 from squadlab.data.examples import Example
 from squadlab.data.holdout import in_fixed_order
@@ -22,6 +21,7 @@ from squadlab.errors import UserError
 from squadlab.pretrained.families import FAMILIES
 
 SWEEP_QUESTIONS = "the questions' checksum"  # A key of a sweep's identity since format 2
+FORMAT_2_ENCODERS = ("cross-encoder/ms-marco-MiniLM-L12-v2", "FacebookAI/roberta-base")  # In its presets
 _CHANGED = TrainedOn(unknown="Its training questions have moved or changed.")
 _UNPROVEN = TrainedOn(unknown="The model that it learnt from may have been replaced since.")
 
@@ -123,7 +123,7 @@ def old_sweep_start(began: Mapping[str, str], chosen: Collection[str]) -> dict[s
         flags["holdout_articles"] = json.loads(began["--holdout_articles"])
     # It stored only the last part of its transformer's name. Unless a parent gave that, a preset did.
     if not {"pretrained", "init_from"} & {*chosen}:
-        for name in (each["pretrained"] for each in PRESETS.values() if "pretrained" in each):
+        for name in FORMAT_2_ENCODERS:
             if began.get("--pretrained") == json.dumps(Path(name).name):
                 flags["pretrained"] = name
     return flags
