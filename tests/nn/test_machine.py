@@ -155,6 +155,16 @@ def test_a_notebook_is_quiet_and_keeps_its_compiled_code(tmp_path):
     assert len(list(tmp_path.glob("xla-*/*.pb.gz"))) > 1  # One is the start-up's.
 
 
+def test_keras_is_loaded_only_when_it_is_used():
+    program = (
+        "import sys; from squadlab import tf; tf.Graph(); print('keras' in sys.modules); "
+        "from keras.src import optimizers; print(tf.keras.initializers.Ones()([1]).numpy())"
+    )
+    env = os.environ | {"PYTHONPATH": str(ROOT / "code")}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "[1.]"], done.stderr
+
+
 def test_threads_give_stderr_back(capfd):
     def work():
         for _ in range(200):

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,10 +37,22 @@ def _share_one_heap() -> None:
         ctypes.CDLL("libc.so.6").mallopt(_M_ARENA_MAX, 1)
 
 
+@contextmanager
+def _postponing_keras() -> Iterator[None]:
+    """Makes TensorFlow's optional early import of Keras fail, so Keras loads only when it is used."""
+    name = "keras.src.optimizers"
+    sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[name] is None:
+            del sys.modules[name]
+
+
 @cache
 def import_tensorflow() -> Any:
     _share_one_heap()
-    with quietly():
+    with quietly(), _postponing_keras():
         flags, folder_flag = os.environ.get("TF_XLA_FLAGS", ""), "--tf_xla_persistent_cache_directory"
         # TensorFlow reads them when it first looks for devices. They may also be the name of a file.
         if folder_flag not in flags and not os.path.isfile(flags):
