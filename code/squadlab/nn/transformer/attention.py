@@ -16,16 +16,15 @@ def no_positions(queries: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Ten
 
 
 def attend(
-    queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, bias: tf.Tensor, precision: str, run: Callable
+    queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, bias: tf.Tensor, run: Callable
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns softmax(q k / √d + bias) v, and the softmax [B, A, L, L]. `run` calls a function, or fuses it.
 
     The sums stay outside XLA, which orders them by the batch's shape, so batch mates would change a result.
     """
-    queries, keys, values = (tf.cast(x, precision) for x in (queries, keys, values))
     products = tf.matmul(queries, keys, transpose_b=True)
     weights = tf.nn.softmax(run(_scores, products, bias, scale=width(queries) ** -0.5))
-    return tf.cast(tf.matmul(weights, values), tf.float32), tf.cast(weights, tf.float32)
+    return tf.matmul(weights, values), tf.cast(weights, tf.float32)
 
 
 def _scores(products: tf.Tensor, bias: tf.Tensor, scale: float) -> tf.Tensor:

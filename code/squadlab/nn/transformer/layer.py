@@ -56,7 +56,7 @@ class Layer:
         shape = [width(terms[0])]
         gamma = self.variable(f"{name}/gamma", shape, tf.ones_initializer())
         beta = [self.variable(f"{name}/beta", shape, tf.zeros_initializer())] if use_bias else []
-        return self._run(maths.layer_norm, terms, gamma, *beta, epsilon=epsilon)
+        return self.fused(maths.layer_norm, terms, gamma, *beta, epsilon=epsilon)
 
     def dense(
         self,
@@ -72,21 +72,22 @@ class Layer:
         if "dense" not in self.wrappers:
             return linear(x, activation)
         y = self._stand_in("dense", PretrainedPart(**self._part(name, units, linear, packing)), x)
-        return self._run(activation, y) if activation else y
+        return self.fused(activation, y) if activation else y
 
     def attention(
         self, x: tf.Tensor, heads: int, positions: Positions = no_positions, use_bias: bool = True
     ) -> tf.Tensor:
         size, packing = width(x), self.packing
-        precision = usable_precision("bfloat16") if self.precision == "int8" else "float32"
+        in_bfloat16 = self.precision == "int8" and usable_precision("bfloat16") == "bfloat16"
+        rounding = maths.to_bfloat16 if in_bfloat16 else None  # As an activation, it is fused.
 
         def attended(x: tf.Tensor, own_bias: tf.Tensor | None = None) -> tf.Tensor:
-            qkv = self.dense("attention/qkv", x, 3 * size, use_bias)
+            qkv = self.dense("attention/qkv", x, 3 * size, use_bias, rounding)
             queries, keys, values = packing.split_heads(qkv, heads)
             queries, keys, bias = positions(queries, keys)
             bias = packing.score_mask + (bias if own_bias is None else bias + own_bias)
-            averaged, self.head_attention = attend(queries, keys, values, bias, precision, self._run)
-            return packing.merge_heads(averaged, heads)
+            averaged, self.head_attention = attend(queries, keys, values, bias, self.fused)
+            return tf.cast(packing.merge_heads(averaged, heads), tf.float32)
 
         def output(merged: tf.Tensor) -> tf.Tensor:
             return self.dense("attention/output", merged, size, use_bias)
@@ -107,6 +108,11 @@ class Layer:
 
         part = PretrainedPart(**self._part("feed_forward", size, compute))
         return self.dropout(self._stand_in("feed_forward", part, x))
+
+    def fused(self, function: Callable[..., tf.Tensor], *inputs: Any, **options: Any) -> tf.Tensor:
+        """XLA fuses each function for prediction. In training, its matmuls are slower than oneDNN's."""
+        tensors = tf.nest.map_structure(tf.convert_to_tensor, inputs)
+        return (function if self.training else compiled(function))(*tensors, **options)
 
     def _part(
         self, name: str, units: int, compute: Callable, packing: Packing | None = None
@@ -129,7 +135,7 @@ class Layer:
         biases = [self.variable(f"{name}/biases", [units], tf.zeros_initializer())] if use_bias else []
         with self._own_scope(), tf.variable_scope(name):
             low_rank = self.lora.variables(name, width(x), units) if self.lora and name in MATRICES else []
-        affine = partial(self._run, maths.affine, precision=self.precision)
+        affine = partial(self.fused, maths.affine, precision=self.precision)
         if not self.training and (low_rank or self.precision != "float32"):
             matrix = converted(partial(self._for_prediction, name), weights, *low_rank)
             tf.add_to_collection(MERGED, (weights.op.name, matrix[0]))
@@ -144,11 +150,6 @@ class Layer:
         if self.lora and low_rank:
             matrix += tf.matmul(*self.lora.factors(name, low_rank))
         return maths.quantized(matrix) if self.precision == "int8" else [tf.cast(matrix, self.precision)]
-
-    def _run(self, function: Callable[..., tf.Tensor], *inputs: Any, **options: Any) -> tf.Tensor:
-        """XLA fuses each function for prediction. In training, its matmuls are slower than oneDNN's."""
-        tensors = tf.nest.map_structure(tf.convert_to_tensor, inputs)
-        return (function if self.training else compiled(function))(*tensors, **options)
 
     def _own_scope(self) -> Any:
         return tf.variable_scope(self.scope, reuse=tf.AUTO_REUSE, auxiliary_name_scope=False)

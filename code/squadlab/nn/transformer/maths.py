@@ -24,6 +24,10 @@ def gelu(x: tf.Tensor) -> tf.Tensor:
     return with_gradient(x * cdf, x, backward)
 
 
+def to_bfloat16(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(x, tf.bfloat16)
+
+
 def layer_norm(terms: Sequence[tf.Tensor], gamma: tf.Tensor, *beta: tf.Tensor, epsilon: float) -> tf.Tensor:
     """γ (x - mean) / √(variance + ε) + β over each row, where x is the sum of the terms."""
     x = sum(terms[1:], terms[0])

@@ -50,7 +50,7 @@ class Packing:
     def split_heads(self, qkv: tf.Tensor, heads: int) -> list[tf.Tensor]:
         """[P, 3D] -> the queries, keys and values, each [B, A, L, d]"""
         vectors = tf.reshape(qkv, [-1, width(qkv) // 3 // heads])
-        return tf.unstack(take(vectors, self._indices(heads)[0]), 3)
+        return tf.split(take(vectors, self._indices(heads)[0]), 3)  # Unlike unstack, it copies nothing.
 
     def merge_heads(self, x: tf.Tensor, heads: int) -> tf.Tensor:
         """[B, A, L, d] -> [P, D]"""
@@ -63,7 +63,7 @@ class Packing:
             thirds = tf.reshape(tf.range(3 * heads), [3, 1, heads, 1])
             blocks = heads * self._sequences[:, None] + tf.range(heads)
             self._head_indices[heads] = (
-                3 * heads * self._rows[None, :, None] + thirds,
+                tf.reshape(3 * heads * self._rows[None, :, None] + thirds, [-1, heads, self.length]),
                 blocks * self.length + self.positions[:, None],
             )
         return self._head_indices[heads]

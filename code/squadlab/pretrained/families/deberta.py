@@ -114,7 +114,7 @@ class Deberta(Bert):
 
 def _picked(vectors: tf.Tensor, embeddings: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """result[b, a, i, j] = vectors[b, a, i] · embeddings[0, a, rows[i, j]]"""
-    products = tf.matmul(vectors, embeddings, transpose_b=True)
+    products = tf.matmul(tf.cast(vectors, tf.float32), embeddings, transpose_b=True)
     batch, heads, length, count = tf.unstack(tf.shape(products))
     by_place = tf.transpose(tf.reshape(products, [batch * heads, length * count]))
     picked = take(by_place, tf.reshape(tf.range(length)[:, None] * count + rows, [-1]))

@@ -84,7 +84,7 @@ class ModernBert(Family):
 
     def encode(self, x: tf.Tensor, layer: Layer, embeddings: Layer) -> tf.Tensor:
         normed = self._norm(layer, "attention/norm", x) if layer.number else x
-        positions = partial(self._rotated, self.kinds[layer.number], layer.packing.length)
+        positions = partial(self._positions, layer)
         x += layer.attention(normed, self.heads, positions, self.has_bias["attention"])
         normed = self._norm(layer, "feed_forward/norm", x)
         return x + layer.feed_forward(normed, 2 * self.inner_size, _gated_gelu, self.has_bias["mlp"])
@@ -102,15 +102,16 @@ class ModernBert(Family):
     def _norm(self, layer: Layer, name: str, x: tf.Tensor) -> tf.Tensor:
         return layer.norm(name, x, epsilon=self.epsilon, use_bias=self.has_bias["norm"])
 
-    def _rotated(
-        self, kind: str, length: tf.Tensor, queries: tf.Tensor, keys: tf.Tensor
+    def _positions(
+        self, layer: Layer, queries: tf.Tensor, keys: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | float]:
-        size, positions = width(queries), tf.cast(tf.range(length), tf.float32)[:, None]
+        kind, size = self.kinds[layer.number], width(queries)
+        positions = tf.cast(tf.range(layer.packing.length), tf.float32)[:, None]
         # Rounded as PyTorch rounds them. NumPy's float32 power is less exact, and positions magnify that.
         frequencies = 1 / (self.rope_bases[kind] ** (np.arange(0, size, 2) / size)).astype(np.float32)
         angles = positions * np.tile(frequencies, 2)  # [L, d]
         cos, sin = tf.cos(angles), tf.sin(angles) * np.repeat([-1.0, 1.0], size // 2)
-        queries, keys = (x * cos + _halves_swapped(x) * sin for x in (queries, keys))
+        queries, keys = (layer.fused(_rotated, x, cos, sin) for x in (queries, keys))
         if kind == GLOBAL:
             return queries, keys, 0.0
         too_far = tf.abs(positions - tf.transpose(positions)) > self.reach
@@ -123,8 +124,10 @@ class ModernBert(Family):
         return float(rope.get("rope_theta") or older_setting or self.config["global_rope_theta"])
 
 
-def _halves_swapped(x: tf.Tensor) -> tf.Tensor:
-    return tf.concat(tf.split(x, 2, axis=-1)[::-1], -1)
+def _rotated(x: tf.Tensor, cos: tf.Tensor, sin: tf.Tensor) -> tf.Tensor:
+    exact = tf.cast(x, tf.float32)
+    halves_swapped = tf.concat(tf.split(exact, 2, axis=-1)[::-1], -1)
+    return tf.cast(exact * cos + halves_swapped * sin, x.dtype)
 
 
 def _gated_gelu(x: tf.Tensor) -> tf.Tensor:
