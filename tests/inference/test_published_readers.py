@@ -117,6 +117,7 @@ def test_int8_is_close_to_float32_and_ignores_batch_mates(reader, monkeypatch):
     monkeypatch.setenv("SQUADLAB_XLA", "1")
     exact = Predictor.load(reader).predict(PAIRS)
     predictor = Predictor.load(reader, changes={"predict_precision": "int8"})
+    assert predictor.models[0].pretrained.vectors.itemsize == 2
     together, changes = list(predictor.predict(PAIRS)), []
     for pair, in_batch, expected in zip(PAIRS, together, exact, strict=True):
         (alone,) = predictor.predict([pair])

@@ -18,9 +18,10 @@ DEFAULT_THRESHOLD = 0.5
 
 
 def prediction_model(spec: ModelSpec) -> QAModel:
-    return QAModel(
-        spec.architecture, spec.vectors, spec.trained_words, spec.pretrained, spec.reading.predict_precision
-    )
+    encoder, precision = spec.pretrained, spec.reading.predict_precision
+    if encoder and precision == "int8":  # In float32, the vectors could outweigh all of the layers.
+        encoder = encoder.with_bfloat16_vectors()
+    return QAModel(spec.architecture, spec.vectors, spec.trained_words, encoder, precision)
 
 
 def loaded_model(checkpoint: Checkpoint, reading: Reading) -> QAModel:

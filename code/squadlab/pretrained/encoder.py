@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from squadlab.atomic import temporary_beside, write_json, write_text, write_whole
 from squadlab.data.tokens import Text
@@ -65,6 +66,11 @@ class Pretrained:
         write_text(folder / _TOKENIZER, self.tokenizer.published)
         description = {"name": self.name, "revision": self.revision, "config": self.family.config}
         write_json(folder / _DESCRIPTION, description, indent=2)
+
+    def with_bfloat16_vectors(self) -> Pretrained:
+        return Pretrained(
+            self.name, self.revision, self.family, self.tokenizer, self.vectors.astype(bfloat16)
+        )
 
     def window_size(self, passage: Text, question: Text, size: int) -> int:
         """Returns the largest window, from 1 to `size` tokens, that always fits beside the question."""
