@@ -256,8 +256,8 @@ class Trainer:
     def _save(self) -> None:
         if self.step > self._saved_step:
             progress = _arrays(global_step=self.step, smoothed_loss=self._smoothed_loss)
-            state = {**self._train_step.optimizer.state(), **progress}
-            self._folder.save_latest(self.step, state, self._training.keep)
+            optimizer = self._train_step.optimizer
+            self._folder.save_latest(self.step, {**optimizer.state(), **progress}, self._training.keep)
             if not math.isnan(self._seconds):
                 self._folder.record(seconds=round(self._seconds, 1))
             self._saved_step = self.step

@@ -153,7 +153,8 @@ class Optimizer:
         return self._model.session.run(self._state)
 
     def prediction_weights(self) -> Weights:
-        return self._model.session.run({**self._model.variables, **self._averages})
+        averages = {name: self._state[f"{name}/average"] for name in self._averages}
+        return self._model.session.run({name: self._state[name] for name in self._model.variables} | averages)
 
 
 def orthogonalised(matrix: tf.Tensor, precision: str) -> tf.Tensor:
