@@ -34,7 +34,7 @@ class Optimizer:
         self._groups = groups
         self._training = training
         self.slots: dict[str, tf.Variable] = {}
-        self._averages: dict[str, tf.Variable] = {}
+        self._averaged_names: list[str] = []
         with model.graph.as_default(), tf.name_scope("optimizer"):
             self._learning_rate = tf.placeholder(tf.float32, [], "learning_rate")
             self._step = tf.placeholder(tf.float32, [], "step")
@@ -77,7 +77,8 @@ class Optimizer:
             value = variable.read_value()
         if not self._training.average_decay:
             return value
-        average = self._averages[variable.op.name] = self._slot(variable, "average")
+        self._averaged_names.append(variable.op.name)
+        average = self._slot(variable, "average")
         with tf.control_dependencies(
             [average.assign_add(self._average_fraction * (value - average), read_value=False)]
         ):
@@ -133,7 +134,7 @@ class Optimizer:
 
     def restore(self, arrays: Weights) -> None:
         """Restores the state in `arrays`. Other slots start from zero, and averages from the parameters."""
-        averaged = {f"{name}/average": self._model.variables[name] for name in self._averages}
+        averaged = {f"{name}/average": self._model.variables[name] for name in self._averaged_names}
         initialize(self._model.session, self.slots, {**self._model.session.run(averaged), **arrays})
 
     def apply(
@@ -153,7 +154,7 @@ class Optimizer:
         return self._model.session.run(self._state)
 
     def prediction_weights(self) -> Weights:
-        averages = {name: self._state[f"{name}/average"] for name in self._averages}
+        averages = {name: self._state[f"{name}/average"] for name in self._averaged_names}
         return self._model.session.run({name: self._state[name] for name in self._model.variables} | averages)
 
 
